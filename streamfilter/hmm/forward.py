@@ -1,0 +1,136 @@
+"""The forward recursion: predict, then update.
+
+Beliefs are *packed*: a probability is held as itself, unless it is below 1e-200, when it is held
+as its logarithm, which is negative. Ordinary steps then cost no logarithms, yet underflow never
+rules a state out. Zero means impossible.
+"""
+
+import math
+
+from streamfilter.hmm.jit import Floats, Ints, kernel
+
+LOG_TINY = math.log(1e-200)
+# A sum at least this large is exact in float64 even though it left the packed terms out.
+EXACT_SUM = 1e-180
+
+
+@kernel
+def pack(log_probability: float) -> float:
+    if log_probability > LOG_TINY:
+        return math.exp(log_probability)
+    return log_probability if log_probability > -math.inf else 0.0
+
+
+@kernel
+def log_of(packed: float) -> float:
+    if packed > 0:
+        return math.log(packed)
+    return packed if packed < 0 else -math.inf
+
+
+@kernel
+def copy(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@kernel
+def predict(belief: Floats, transitions: Floats, prior: Floats) -> None:
+    """Move the belief one step along the chain, into `prior`."""
+    states = len(belief)
+    for j in range(states):
+        prior[j] = 0.0
+    for i in range(states):
+        share = max(belief[i], 0.0)
+        for j in range(states):
+            prior[j] += share * max(transitions[i, j], 0.0)
+    for j in range(states):
+        if prior[j] < EXACT_SUM:
+            prior[j] = pack(_log_inflow(belief, transitions, j))
+
+
+@kernel
+def _log_inflow(belief: Floats, transitions: Floats, j: int) -> float:
+    total = -math.inf
+    for i in range(len(belief)):
+        if belief[i] != 0 and transitions[i, j] != 0:
+            term = log_of(belief[i]) + log_of(transitions[i, j])
+            total = max(total, term) + math.log1p(math.exp(-abs(total - term)))
+    return total
+
+
+@kernel
+def update(prior: Floats, log_likelihood: Floats, belief: Floats) -> float:
+    """Weigh the prior by the evidence, into `belief`, and return ln P(evidence).
+
+    Impossible evidence returns -inf and leaves the belief equal to the prior.
+    """
+    states = len(prior)
+    best = -math.inf
+    for j in range(states):
+        if prior[j] != 0:
+            best = max(best, log_likelihood[j])
+    if best == -math.inf:
+        copy(prior, belief)
+        return best
+    total = 0.0
+    for j in range(states):
+        fit = log_likelihood[j] - best
+        belief[j] = prior[j] * math.exp(fit) if prior[j] > 0 and fit > LOG_TINY else 0.0
+        total += belief[j]
+    ordinary = total > 1e-50
+    log_total = math.log(total) if ordinary else _log_total(prior, log_likelihood, best)
+    for j in range(states):
+        if ordinary and belief[j] > EXACT_SUM:
+            belief[j] /= total
+        else:
+            belief[j] = pack(log_of(prior[j]) + (log_likelihood[j] - best) - log_total)
+    if not ordinary:
+        _renormalise(belief)
+    return best + log_total
+
+
+@kernel
+def _log_total(prior: Floats, log_likelihood: Floats, best: float) -> float:
+    """The normaliser, when the evidence points to a state that the prior had all but ruled out."""
+    top = -math.inf
+    for j in range(len(prior)):
+        top = max(top, log_of(prior[j]) + (log_likelihood[j] - best))
+    total = 0.0
+    for j in range(len(prior)):
+        total += math.exp(log_of(prior[j]) + (log_likelihood[j] - best) - top)
+    return top + math.log(total)
+
+
+@kernel
+def _renormalise(belief: Floats) -> None:
+    """Logarithms of absurd size have too few digits left to sum to one."""
+    total = 0.0
+    for share in belief:
+        total += max(share, 0.0)
+    for j in range(len(belief)):
+        if belief[j] > 0:
+            belief[j] /= total
+
+
+@kernel
+def filter_sequences(
+    initial: Floats, transitions: Floats, bounds: Ints, work: Floats, beliefs: Floats, prior: Floats
+) -> tuple[float, int]:
+    """Filter sequences laid end to end, each from one bound to the next.
+
+    `work` comes in as each step's log-likelihoods and goes out as its prior, which smoothing
+    needs. Returns the log-likelihood of the possible steps, and the number of impossible ones.
+    """
+    total, impossible = 0.0, 0
+    for sequence in range(len(bounds) - 1):
+        copy(initial, prior)
+        for t in range(bounds[sequence], bounds[sequence + 1]):
+            log_evidence = update(prior, work[t], beliefs[t])
+            if log_evidence > -math.inf:
+                total += log_evidence
+            else:
+                impossible += 1
+            copy(prior, work[t])
+            predict(beliefs[t], transitions, prior)
+    return total, impossible

@@ -1,0 +1,114 @@
+"""Looking back: smoothing and the best path."""
+
+import math
+
+from streamfilter.hmm.forward import EXACT_SUM, copy, log_of
+from streamfilter.hmm.jit import Floats, Ints, kernel
+
+
+@kernel
+def smooth_step(
+    filtered: Floats,
+    arrivals: Floats,
+    next_prior: Floats,
+    next_smoothed: Floats,
+    smoothed: Floats,
+    moves: Floats,
+) -> None:
+    """Carry hindsight one step back. It needs no likelihoods, only what the filter believed.
+
+    `arrivals` is the transposed transition matrix. Unless `moves` is empty, the expected
+    transitions are added to it, also transposed.
+    """
+    states = len(filtered)
+    counting = len(moves) > 0
+    for i in range(states):
+        smoothed[i] = 0.0
+    for j in range(states):
+        if next_prior[j] >= EXACT_SUM:
+            gain = next_smoothed[j] / next_prior[j]
+            if gain < 1e-100:  # too small to matter, and subnormal products are slow
+                continue
+            for i in range(states):
+                share = max(filtered[i], 0.0) * arrivals[j, i] * gain
+                smoothed[i] += share
+                if counting:
+                    moves[j, i] += share
+        elif next_smoothed[j] > 0:
+            for i in range(states):
+                origin = log_of(filtered[i]) + log_of(arrivals[j, i]) - log_of(next_prior[j])
+                share = math.exp(min(origin, 0.0)) * next_smoothed[j]
+                smoothed[i] += share
+                if counting:
+                    moves[j, i] += share
+
+
+@kernel
+def smooth_sequences(
+    arrivals: Floats, bounds: Ints, priors: Floats, beliefs: Floats, moves: Floats, spare: Floats
+) -> None:
+    """Turn packed filtered beliefs into smoothed ones, in place."""
+    for sequence in range(len(bounds) - 1):
+        first, last = bounds[sequence], bounds[sequence + 1] - 1
+        if last < first:
+            continue
+        for i in range(len(spare)):
+            beliefs[last, i] = max(beliefs[last, i], 0.0)
+        for t in range(last - 1, first - 1, -1):
+            smooth_step(beliefs[t], arrivals, priors[t + 1], beliefs[t + 1], spare, moves)
+            copy(spare, beliefs[t])
+
+
+@kernel
+def extend_paths(scores: Floats, log_transitions: Floats, extended: Floats) -> None:
+    """The score of the best path into each state, one step on and before its evidence."""
+    states = len(scores)
+    for j in range(states):
+        extended[j] = -math.inf
+    for i in range(states):
+        score = scores[i]
+        for j in range(states):
+            through = score + log_transitions[i, j]
+            extended[j] = through if through > extended[j] else extended[j]
+
+
+@kernel
+def weigh_paths(extended: Floats, log_likelihood: Floats, scores: Floats) -> None:
+    """Add the evidence, unless it is impossible, and keep the best score at zero."""
+    best = -math.inf
+    for j in range(len(scores)):
+        best = max(best, extended[j] + log_likelihood[j])
+    for j in range(len(scores)):
+        scores[j] = extended[j] + log_likelihood[j] - best if best > -math.inf else extended[j]
+
+
+@kernel
+def best_origin(scores: Floats, log_transitions: Floats, state: int) -> int:
+    """The state before `state` on its best path, or the best last state if `state` is -1."""
+    origin, best = 0, -math.inf
+    for i in range(len(scores)):
+        score = scores[i] + (log_transitions[i, state] if state >= 0 else 0.0)
+        if score > best:
+            origin, best = i, score
+    return origin
+
+
+@kernel
+def best_paths(
+    log_initial: Floats,
+    log_transitions: Floats,
+    bounds: Ints,
+    work: Floats,
+    path: Ints,
+    spare: Floats,
+) -> None:
+    """Viterbi. `work` comes in as log-likelihoods and is overwritten."""
+    for sequence in range(len(bounds) - 1):
+        first, end = bounds[sequence], bounds[sequence + 1]
+        copy(log_initial, spare)
+        for t in range(first, end):
+            weigh_paths(spare, work[t], work[t])
+            extend_paths(work[t], log_transitions, spare)
+        state = -1
+        for t in range(end - 1, first - 1, -1):
+            state = path[t] = best_origin(work[t], log_transitions, state)

@@ -1,0 +1,60 @@
+"""Compiling kernels with numba, and caching them."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Cleared by commands that do so little arithmetic that loading numba would be most of their time.
+enabled = True
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use. It may slice the arrays it is given, but allocate none."""
+    if not enabled:
+        return function
+    import numba
+
+    # Without numba's runtime (`_nrt`), slices are not reference-counted, which is most of the
+    # cost of a small step.
+    compiled = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
+    # Otherwise a callee is compiled once more for each constant that it is passed.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda types, named: resolve(
+        [numba.types.unliteral(kind) for kind in types], named
+    )
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    config.CACHE_DIR = _cache_directory(chosen)
+    with suppress(RuntimeError):  # nowhere is writable, so compile at every start
+        compiled.enable_caching()
+    config.CACHE_DIR = chosen
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A helper of kernels that is copied into them, as only such a one may return a slice."""
+    if not enabled:
+        return function
+    import numba
+
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+@cache
+def _cache_directory(chosen: str) -> str:
+    """Named after all kernels' source, as numba misses changes to a callee in another file."""
+    package = Path(__file__).parent.parent
+    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
+    checksum = zlib.crc32(b"".join(source for source in sources if b"hmm.jit" in source))
+    return str(Path(chosen or package / "__pycache__") / f"kernels-{checksum:08x}")

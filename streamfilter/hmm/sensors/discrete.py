@@ -1,0 +1,65 @@
+"""What sensors with a finite set of values share."""
+
+import numpy as np
+
+from streamfilter.hmm.chain import log
+from streamfilter.hmm.jit import Floats, Ints, kernel
+from streamfilter.hmm.parameters import percent, shares_from
+from streamfilter.hmm.sensors.base import Sensor, draw
+
+
+class Discrete(Sensor):
+    def set_table(self, table: Floats, outcomes: list[str], edges: Floats | None = None) -> None:
+        """`table` is states by outcomes. Values are outcomes' positions, or lie between edges."""
+        self.table, self.outcomes = table, outcomes
+        self.edges: Floats = np.arange(0.5, len(outcomes) - 1) if edges is None else edges
+        self._scores = np.ascontiguousarray(self.weight * log(table).T)
+
+    def add_log_likelihood(self, values: Floats, column: int, scores: Floats) -> None:
+        _add(values, column, self.edges, self._scores, scores)
+
+    def sample(self, states: Ints, random: np.random.Generator) -> Floats:
+        return self.typical()[draw(self.table[states], random)]
+
+    def estimate_table(self, values: Floats, beliefs: Floats) -> Floats:
+        outcomes = np.searchsorted(self.edges, values[:, 0], side="right")
+        counts = np.zeros(self._scores.shape)
+        _tally(outcomes, beliefs, counts)
+        return shares_from(counts.T, self.table)
+
+    def describe(self, state: int) -> str:
+        shares = self.table[state]
+        return ", ".join(
+            f"{self.outcomes[i]} {percent(shares[i])}" for i in np.argsort(-shares)[:4]
+        )
+
+    def name_of(self, values: Floats) -> str:
+        return self.outcomes[int(np.searchsorted(self.edges, values[0], side="right"))]
+
+    def certainties(self) -> list[str]:
+        return [
+            f"{self.outcomes[outcome]} in {self.states.names[state]}"
+            for state, outcome in np.argwhere(self.table == 0)
+        ]
+
+
+@kernel
+def _add(values: Floats, column: int, edges: Floats, table: Floats, scores: Floats) -> None:
+    for t in range(len(values)):
+        value = values[t, column]
+        if value == value:
+            outcome, above = 0, len(edges)
+            while outcome < above:
+                middle = (outcome + above) // 2
+                outcome, above = (
+                    (middle + 1, above) if value >= edges[middle] else (outcome, middle)
+                )
+            for state in range(scores.shape[1]):
+                scores[t, state] += table[outcome, state]
+
+
+@kernel
+def _tally(outcomes: Ints, beliefs: Floats, counts: Floats) -> None:
+    for t in range(len(outcomes)):
+        for state in range(beliefs.shape[1]):
+            counts[outcomes[t], state] += beliefs[t, state]

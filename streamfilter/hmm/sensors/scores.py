@@ -1,0 +1,72 @@
+"""A classifier's probability for each state."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamfilter.errors import UserError, at, quoted
+from streamfilter.hmm.chain import log, normalised
+from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.parameters import Numbers, distribution, in_order
+from streamfilter.hmm.sensors.base import Sensor, SensorSpec
+from streamfilter.hmm.values import MISSING, MISSING_WORDS, BadValue, number, word
+
+
+class ScoresSpec(SensorSpec, kw_only=True, tag="scores"):
+    prior: Numbers | None = None
+
+
+class Scores(Sensor):
+    Spec = ScoresSpec
+    reducers = ("last", "mean")
+    native = None
+
+    def read(self, spec: ScoresSpec) -> None:
+        self.width = len(self.states)
+        with at("prior"):
+            uniform = [1 / self.width] * self.width
+            self.prior = distribution(uniform if spec.prior is None else spec.prior, self.states)
+            if not self.prior.all():
+                raise UserError("every state needs a prior above 0")
+
+    def parse(self, value: object) -> list[float]:
+        if not isinstance(value, dict | list) and word(value) in MISSING_WORDS:
+            return [MISSING] * self.width
+        try:
+            given = msgspec.json.decode(value) if isinstance(value, str) else value
+            if not isinstance(given, dict | list):
+                raise BadValue("it is neither a list nor a mapping")
+            scores = [number(score) for score in in_order(given, self.states, default=0.0)]
+        except (ValueError, RecursionError) as error:
+            raise BadValue(f"{quoted(value)} is not a score for each state: {error}") from None
+        if not all(0 <= score <= 1 for score in scores) or not any(scores):
+            raise BadValue(f"{quoted(value)} are not probabilities")
+        return scores
+
+    def show(self, values: Floats) -> Any:
+        return dict(zip(self.states.names, values.tolist(), strict=True))
+
+    def parameters(self) -> dict[str, list[Any]]:
+        return {"prior": self.prior.tolist()}
+
+    def add_log_likelihood(self, values: Floats, column: int, scores: Floats) -> None:
+        seen = ~np.isnan(values[:, column])
+        scores[seen] += self.weight * log(values[seen, column : column + self.width] / self.prior)
+
+    def sample(self, states: Ints, random: np.random.Generator) -> Floats:
+        # The scores of a classifier that is calibrated and averages to the prior.
+        return normalised(random.gamma(self.width * self.prior + np.eye(self.width)[states]))
+
+    def estimate(self, values: Floats, beliefs: Floats) -> dict[str, Any]:
+        # The prior is a fact about how the classifier was trained, not about this data.
+        return {}
+
+    def tells_nothing(self) -> bool:
+        return False
+
+    def describe(self, state: int) -> str:
+        return f"a classifier's score, with prior {self.prior[state]:.3g}"
+
+    def typical(self) -> Floats:
+        return 0.8 * np.eye(self.width) + 0.2 * self.prior
