@@ -1,0 +1,24 @@
+"""The settings of a filter that the engine needs."""
+
+import math
+
+import msgspec
+
+from streamfilter.durations import MINUTE
+
+DEFAULT_LATE = 2 * MINUTE
+
+
+class Rules(msgspec.Struct, frozen=True, kw_only=True):
+    """Durations are in microseconds, and states are positions in the model's list."""
+
+    horizons: dict[str, float] = {}  # as the config spells them, to steps
+    reach: list[int] = []
+    switch_at: float = 0.0
+    switch_after: list[float] = []  # one per state, or none
+    stale_after: float = math.inf
+    late: float | None = None  # None where no reading has a stamp
+    lag: int = 0
+    min_change: float = 0.0
+    max_entities: int = 1_000_000
+    forget_after: float = math.inf
