@@ -1,0 +1,22 @@
+# Is each room occupied? From zigbee2mqtt motion sensors.
+broker: mqtt://localhost:1883
+filters:
+  rooms:
+    model:
+      states: [empty, occupied]
+      step: 10s
+      dwell: {empty: 3h, occupied: 30m}
+      sensors:
+        # The share of the time that the sensor says "motion". People sit still, so it is low.
+        # It speaks only on change, so its value is held; a battery sensor may be quiet for a day.
+        motion: {type: boolean, p: {empty: 0.0001, occupied: 0.1}, hold: 25h}
+    inputs:
+      # Each sensor is one room, under its friendly name. To join several sensors into a room,
+      # name them like `kitchen/motion 1` and use the topic zigbee2mqtt/{entity}/+ here and below.
+      - topic: zigbee2mqtt/{entity#}
+        fields: {motion: occupancy}
+      - topic: zigbee2mqtt/{entity#}/availability
+        availability: [motion]
+    predict: [15m]
+    switch_at: 0.7
+    homeassistant: false  # true makes each room appear in Home Assistant

@@ -1,0 +1,135 @@
+"""The config file."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streamfilter.documents import Section, convert, expand_environment, load_yaml
+from streamfilter.errors import UserError, at, in_file, quoted, unknown
+from streamfilter.hmm.model import Hmm, ModelSpec
+from streamfilter.messages.plan import FilterSpec, Plan, read_plan
+from streamfilter.messages.topics import check_topic
+from streamfilter.mqtt.broker import Broker, BrokerSpec, read_broker
+
+MAX_INPUTS = 10_000
+
+
+class MetricsSpec(Section, kw_only=True):
+    max_entities: int = 100
+
+
+class KafkaSpec(Section, kw_only=True):
+    servers: list[str]
+    input: list[str]
+    output: str
+    group: str = "streamfilter"
+    topic_header: str | None = None
+    state: str = "streamfilter-state"
+    exactly_once: bool = True
+    settings: dict[str, str] = {}
+
+
+class ConfigSpec(Section, kw_only=True):
+    broker: str | BrokerSpec = msgspec.field(default_factory=BrokerSpec)
+    http: str = "127.0.0.1:9464"
+    store: str = "streamfilter.db"
+    prefix: str = "streamfilter"
+    metrics: MetricsSpec = msgspec.field(default_factory=MetricsSpec)
+    kafka: KafkaSpec | None = None
+    filters: dict[str, FilterSpec]
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    broker: Broker
+    http: tuple[str, int]
+    store: Path
+    prefix: str
+    metric_entities: int
+    kafka: KafkaSpec | None
+    plans: dict[str, Plan]
+
+    def plan(self, name: str | None) -> Plan:
+        """The named filter, or the only one."""
+        with in_file(self.path):
+            if name is None and len(self.plans) > 1:
+                raise UserError(
+                    f"has several filters; add --filter with one of {', '.join(self.plans)}"
+                )
+            if name is not None and name not in self.plans:
+                raise unknown("filter", name, self.plans)
+        return self.plans[name or next(iter(self.plans))]
+
+
+def load_config(path: Path) -> Config:
+    loaded = load(path)
+    if isinstance(loaded, Hmm):
+        with in_file(path):
+            raise UserError("is a model, not a config; name it under `model` in one of `filters`")
+    return loaded
+
+
+def load(path: Path) -> Config | Hmm:
+    """Whichever the file holds."""
+    with in_file(path):
+        document = load_yaml(path)
+        keys = {str(key).lower() for key in document} if isinstance(document, dict) else set()
+        if "filters" not in keys and keys & set(ModelSpec.__struct_fields__):
+            return Hmm.from_document(document)
+        return _read_config(expand_environment(document), path)
+
+
+def _read_config(document: Any, path: Path) -> Config:
+    spec, folder = convert(document, ConfigSpec), path.parent
+    with at("broker"):
+        given = spec.broker
+        broker = read_broker(BrokerSpec(url=given) if isinstance(given, str) else given, folder)
+    with at("prefix"):
+        _check_name(spec.prefix, r"[+#{}]|^[$/]|/$")
+    if spec.metrics.max_entities < 0:
+        raise UserError("cannot be negative", "metrics", "max_entities")
+    if not 0 < sum(1 + len(entry.inputs) for entry in spec.filters.values()) <= MAX_INPUTS:
+        raise UserError(
+            f"needs at least one filter, and takes {MAX_INPUTS:,} inputs at most", "filters"
+        )
+    plans = {}
+    for name, entry in spec.filters.items():
+        with at("filters", name):
+            _check_name(name, "[/+#{}]")
+            with at("model"):
+                model, source = _read_model(entry.model, folder)
+            plans[name] = read_plan(name, entry, model, source, spec.prefix)
+    with at("http"):
+        http = parse_address(spec.http)
+    store = folder / Path(spec.store).expanduser()
+    return Config(
+        path, broker, http, store, spec.prefix, spec.metrics.max_entities, spec.kafka, plans
+    )
+
+
+def _read_model(given: str | ModelSpec, folder: Path) -> tuple[Hmm, ModelSpec]:
+    if isinstance(given, ModelSpec):
+        return Hmm.from_spec(given), given
+    path = folder / Path(given).expanduser()
+    if not path.is_file():
+        raise UserError(f"there is no file {path}; a path is relative to the config's folder")
+    with in_file(path):
+        source = convert(load_yaml(path), ModelSpec)
+        return Hmm.from_spec(source), source
+
+
+def _check_name(name: str, forbidden: str) -> None:
+    check_topic(name)
+    if found := re.search(forbidden, name):
+        raise UserError(f"becomes part of topics, so it cannot have {found[0]!r} there")
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:\[?([\w.:-]*?)\]?:)?([0-9]{1,5})", text)
+    if not match or int(match[2]) > 65535:
+        raise UserError(f"{quoted(text)} is not an address; write it like 127.0.0.1:9464")
+    return match[1] or "127.0.0.1", int(match[2])

@@ -1,0 +1,143 @@
+"""A filter at work: readings in, messages out, and a count of what happened."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfilter.engine import events, watch
+from streamfilter.engine.engine import Engine
+from streamfilter.engine.events import Readings, Updates
+from streamfilter.engine.snapshot import restore, take_snapshot
+from streamfilter.engine.watch import Watch
+from streamfilter.hmm.jit import Bytes, Ints
+from streamfilter.messages.encode import UNKNOWN_STATE, Encoder
+from streamfilter.messages.homeassistant import announcement
+from streamfilter.messages.plan import Plan
+from streamfilter.messages.reader import Inbox
+from streamfilter.messages.router import Command
+
+EXPLANATIONS = {
+    "late": "its stamp is further behind the entity's newest than `late` allows",
+    "future": "its stamp is more than 5 minutes ahead; check the device's clock and `timezone`",
+    "max_entities": "the filter already has `max_entities` entities",
+    "impossible": "the model gives this evidence probability zero, so the prediction stands",
+}
+REASONS = ("json", "value", "time", "entity", "too_large", "too_deep", *EXPLANATIONS)
+
+
+class Outputs(NamedTuple):
+    belief_topics: list[str]
+    beliefs: list[bytes]
+    retained: list[tuple[str, bytes]]  # states and announcements; an empty payload clears
+
+
+@dataclass
+class Tally:
+    applied: int = 0
+    ignored: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    last_arrival: float = 0.0
+    last_stamp: float = 0.0
+
+
+class Filter:
+    def __init__(self, plan: Plan, engine: Engine) -> None:
+        self.plan, self.engine, self.outlet = plan, engine, plan.outlet
+        self.inbox = Inbox(plan.model.width)
+        self.watch = Watch(engine)
+        self.encoder = Encoder(plan.model, plan.rules)
+        self.tally = Tally()
+        self.states = [*plan.model.states.names, UNKNOWN_STATE]  # by a report's STATE
+
+    def update(self, readings: Readings, topics: list[str], arrival: float) -> Outputs:
+        updates = self.engine.apply(readings, arrival)
+        news = self.watch.news(updates, watch.MESSAGE)
+        unapplied = np.count_nonzero(updates.outcomes)
+        if unapplied < len(topics):
+            self.tally.applied += len(topics) - int(unapplied)
+            self.tally.last_arrival = arrival
+            self.tally.last_stamp = updates.reports[-1, events.TIME] or self.tally.last_stamp
+        if unapplied or max(news.tobytes(), default=0) >= watch.IMPOSSIBLE:
+            self._note_problems(updates.outcomes, news, topics)
+        return self._outputs(updates, news)
+
+    def tick(self, rows: Ints, now: float) -> Outputs:
+        """Whatever has become news about these rows in the quiet."""
+        updates = self.engine.project(self.watch.living(rows), now)
+        return self._outputs(updates, self.watch.news(updates, watch.TIMER))
+
+    def obey(self, command: Command, now: float) -> Outputs:
+        row = self.engine.entities.rows.get(command.entity)
+        if command.verb == "birth":
+            self.watch.tell_again()
+        elif row is not None and command.verb == "reset":
+            return self.forget(np.array([row]))
+        elif row is not None:
+            updates = self.engine.project(np.array([row]), now)
+            return self._outputs(updates, self.watch.news(updates, watch.REQUEST))
+        return Outputs([], [], [])
+
+    def forget(self, rows: Ints) -> Outputs:
+        names = [self.engine.entities.names[row] for row in rows.tolist()]
+        self.engine.forget(rows)
+        self.watch.forget(rows)
+        return Outputs([], [], [(topic, b"") for topic in self.outlet.retained_topics(names)])
+
+    def census(self) -> Counter[str]:
+        """How many entities are in each state."""
+        census: Counter[str] = Counter()
+        for state, count in zip(self.states, self.watch.census(), strict=True):
+            census[state] += count
+        return census
+
+    def take_problems(self) -> list[tuple[str, str, str]]:
+        """Count and return the rejections since the last call: reason, topic and detail."""
+        inbox = self.inbox
+        problems, inbox.problems = inbox.problems, []
+        self.tally.ignored, inbox.ignored = self.tally.ignored + inbox.ignored, 0
+        if problems:
+            self.tally.rejected.update(reason for reason, _, _ in problems)
+        return problems
+
+    def _note_problems(self, outcomes: Bytes, news: Bytes, topics: list[str]) -> None:
+        for i in np.flatnonzero(outcomes | (news & watch.IMPOSSIBLE)).tolist():
+            reason = events.OUTCOMES[outcomes[i]] if outcomes[i] else "impossible"
+            if reason in EXPLANATIONS:
+                self.inbox.problems.append((reason, topics[i], EXPLANATIONS[reason]))
+            else:
+                self.inbox.ignored += 1
+
+    def _outputs(self, updates: Updates, news: Bytes) -> Outputs:
+        names, reports, retained = updates.entities, updates.reports, []
+        if news.tobytes().strip(bytes([watch.NEW_BELIEF])):  # more than the usual
+            retained = self._retained(updates, news)
+            chosen = np.flatnonzero(news & watch.NEW_BELIEF)
+            if len(chosen) < len(names):
+                names, reports = [names[i] for i in chosen.tolist()], reports[chosen]
+        beliefs = self.encoder.payloads(names, reports)
+        return Outputs(self.outlet.topics(names, "belief"), beliefs, retained)
+
+    def _retained(self, updates: Updates, news: Bytes) -> list[tuple[str, bytes]]:
+        outlet, retained = self.outlet, []
+        if outlet.homeassistant:
+            for i in np.flatnonzero(news & watch.FIRST_TOLD).tolist():
+                name = updates.entities[i]
+                payload = announcement(outlet, name, self.encoder.states)
+                retained.append((outlet.discovery_topic(name), payload))
+                news[i] |= watch.NEW_BELIEF  # its probability sensors need a value to start with
+        changed = np.flatnonzero(news & watch.NEW_STATE)
+        topics = outlet.topics([updates.entities[i] for i in changed.tolist()], "state")
+        states = updates.reports[changed, events.STATE].tolist()
+        payloads = [self.states[int(state)].encode() for state in states]
+        return [*retained, *zip(topics, payloads, strict=True)]
+
+
+def warm_up(plan: Plan) -> None:
+    """Compile or load the kernels that a filter needs, so that no message waits for that."""
+    rehearsal = Filter(plan, Engine(plan.model, plan.rules))
+    event = [events.UNSTAMPED, events.LIVE, *[np.nan] * plan.model.width]
+    rehearsal.update(Readings(["entity"], np.array([event])), [""], 0.0)
+    restore(Engine(plan.model, plan.rules), 0, take_snapshot(rehearsal.engine, 0, 1))
+    rehearsal.forget(np.array([0]))

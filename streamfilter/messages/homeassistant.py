@@ -1,0 +1,50 @@
+"""Home Assistant's MQTT discovery: each entity is a device with a state and its probabilities."""
+
+import json
+
+import msgspec
+
+from streamfilter.messages.encode import UNKNOWN_STATE
+from streamfilter.messages.outlet import DEVICE_PREFIX, DISCOVERY_PREFIX, Outlet, slug, status_topic
+
+BIRTH_TOPIC = f"{DISCOVERY_PREFIX}/status"
+
+
+def announcement(outlet: Outlet, entity: str, states: list[str]) -> bytes:
+    device = outlet.device_id(entity)
+
+    def sensor(key: str, name: str, **details: object) -> dict[str, object]:
+        # The id's prefix also lets the router know these sensors if statestream sends them back.
+        suggested = f"sensor.{DEVICE_PREFIX}{slug(f'{outlet.filter} {entity} {name}')}"
+        identity = {"unique_id": f"{device}_{key}", "default_entity_id": suggested}
+        return {"platform": "sensor", "name": name} | identity | details
+
+    components = {
+        "state": sensor(
+            "state",
+            "State",
+            state_topic=outlet.topic(entity, "state"),
+            device_class="enum",
+            options=states,
+            value_template=f"{{{{ None if value == '{UNKNOWN_STATE}' else value }}}}",
+        )
+    }
+    for state in states:
+        key = f"p_{state.encode().hex()}" if slug(state) != state else f"p_{state}"
+        literal = json.dumps(state, ensure_ascii=False)
+        components[key] = sensor(
+            key,
+            f"{state} probability",
+            state_topic=outlet.topic(entity, "belief"),
+            state_class="measurement",
+            unit_of_measurement="%",
+            value_template=(f"{{{{ (value_json.belief[{literal}] * 100) | round(1) }}}}"),
+        )
+    return msgspec.json.encode(
+        {
+            "device": {"identifiers": [device], "name": f"{entity} {outlet.filter}"},
+            "origin": {"name": "streamfilter"},
+            "availability_topic": status_topic(outlet.prefix),
+            "components": components,
+        }
+    )

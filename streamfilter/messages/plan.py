@@ -1,0 +1,119 @@
+"""A filter as a config describes it, checked."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from streamfilter.documents import Section
+from streamfilter.durations import parse_duration
+from streamfilter.engine.rules import DEFAULT_LATE, Rules
+from streamfilter.errors import UserError, at
+from streamfilter.hmm.model import Hmm, ModelSpec
+from streamfilter.hmm.parameters import check_probability, in_order
+from streamfilter.messages.encode import UNKNOWN_STATE
+from streamfilter.messages.inputs import Input, InputSpec
+from streamfilter.messages.outlet import Outlet
+
+MAX_HORIZONS = 100
+MAX_LAG = 1000
+
+
+class PublishSpec(Section, kw_only=True):
+    qos: Literal[0, 1] = 0
+    retain: bool | None = None
+    min_change: float = 0.0
+
+
+class RulesSpec(Section, kw_only=True):
+    predict: list[str] = msgspec.field(default_factory=lambda: ["1"])
+    reach: list[str] = []
+    switch_at: float = 0.0
+    switch_after: str | dict[str, str] | list[str] = "0"
+    stale_after: str | None = None
+    lag: int = 0
+    late: str | None = None
+    publish: PublishSpec = msgspec.field(default_factory=PublishSpec)
+    max_entities: int = 1_000_000
+    forget_after: str = "never"
+
+
+class FilterSpec(RulesSpec, kw_only=True):
+    model: str | ModelSpec
+    inputs: list[InputSpec]
+    homeassistant: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    model: Hmm
+    document: dict[str, Any]  # the model as its file had it
+    rules: Rules
+    inputs: list[Input]
+    outlet: Outlet
+
+
+def read_plan(name: str, spec: FilterSpec, model: Hmm, source: ModelSpec, prefix: str) -> Plan:
+    if not spec.inputs:
+        raise UserError("list at least one input, such as `- topic: sensors/{entity}`", "inputs")
+    inputs = []
+    for position, entry in enumerate(spec.inputs):
+        with at("inputs", position):
+            inputs.append(Input(entry, model, name))
+    rules = read_rules(spec, model, stamped=any(source.time for source in inputs))
+    can_be_stale = rules.stale_after < math.inf or any(entry.is_availability for entry in inputs)
+    if can_be_stale and UNKNOWN_STATE in model.states.names:
+        raise UserError(
+            f"`{UNKNOWN_STATE}` is what a stale entity says; rename that state", "model"
+        )
+    # Home Assistant subscribes only after it has read an announcement, so it needs them retained.
+    retain = spec.homeassistant if spec.publish.retain is None else spec.publish.retain
+    outlet = Outlet(prefix, name, spec.publish.qos, retain, spec.homeassistant)
+    return Plan(name, model, msgspec.to_builtins(source), rules, inputs, outlet)
+
+
+def read_rules(spec: RulesSpec, model: Hmm, *, stamped: bool) -> Rules:
+    check_probability(spec.switch_at, "switch_at")
+    check_probability(spec.publish.min_change, "publish", "min_change")
+    if not 0 <= spec.lag <= MAX_LAG:
+        raise UserError(f"must be between 0 and {MAX_LAG:,} steps", "lag")
+    if not 1 <= spec.max_entities <= 10**9:
+        raise UserError("must be between 1 and a billion", "max_entities")
+    with at("reach"):
+        reach = list(dict.fromkeys(map(model.states.position, spec.reach)))
+    with at("switch_after"):
+        waits = spec.switch_after
+        waits = [waits] * len(model.states) if isinstance(waits, str) else waits
+        switch_after = [
+            parse_duration(wait, allow_zero=True) for wait in in_order(waits, model.states, "0")
+        ]
+    with at("stale_after"):
+        stale_after = max((sensor.hold for sensor in model.sensors), default=0) or math.inf
+        if spec.stale_after:
+            stale_after = parse_duration(spec.stale_after, allow_forever=True)
+    with at("late"):
+        late = parse_duration(spec.late, allow_zero=True) if spec.late else DEFAULT_LATE
+    with at("forget_after"):
+        forget_after = parse_duration(spec.forget_after, allow_forever=True)
+    with at("predict"):
+        horizons = read_horizons(spec.predict, model)
+    return Rules(
+        horizons=horizons,
+        reach=reach,
+        switch_at=spec.switch_at,
+        switch_after=switch_after,
+        stale_after=stale_after,
+        late=late if stamped else None,
+        lag=spec.lag,
+        min_change=spec.publish.min_change,
+        max_entities=spec.max_entities,
+        forget_after=forget_after,
+    )
+
+
+def read_horizons(spellings: list[str], model: Hmm) -> dict[str, float]:
+    if len(spellings) > MAX_HORIZONS:
+        raise UserError(f"the limit is {MAX_HORIZONS} horizons")
+    return {spelling: float(model.steps_in(spelling)) for spelling in spellings}

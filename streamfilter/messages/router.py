@@ -1,0 +1,134 @@
+"""Which inputs and commands each message is for."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from streamfilter.engine.events import LIVE, RETAINED
+from streamfilter.hmm.values import word
+from streamfilter.messages.homeassistant import BIRTH_TOPIC
+from streamfilter.messages.inputs import Input
+from streamfilter.messages.outlet import DEVICE_PREFIX, status_topic
+from streamfilter.messages.plan import Plan
+from streamfilter.messages.reader import Inbox, Naming, Reader
+from streamfilter.messages.topics import Pattern, PatternIndex, disjoint
+
+# Targets are numbers and text alone, which the garbage collector need not visit.
+Route = tuple[tuple[int, Naming], ...]
+SPARE_ROUTES = 50_000
+
+
+class Command(NamedTuple):
+    verb: str  # get, reset, or birth: Home Assistant has started
+    filter: str
+    entity: str
+
+
+class Router:
+    def __init__(self, plans: Iterable[tuple[Plan, Inbox]]) -> None:
+        self._readers: list[Reader] = []
+        self._commands: list[tuple[str, str]] = []  # target -1 is the first, -2 the second...
+        self._routes: dict[str, Route] = {}
+        self._skips_own_devices = False
+        entries: list[tuple[Pattern, Callable[[list[str]], tuple[int, Naming] | None]]] = []
+        own: list[str] = []
+        inputs: list[Input] = []
+        commands: list[str] = []
+        for plan, inbox in plans:
+            root = f"{plan.outlet.prefix}/{plan.name}"
+            own += [status_topic(plan.outlet.prefix), f"{root}/+/belief", f"{root}/+/state"]
+            entries += [
+                (source.pattern, self._add_input(source, plan, inbox)) for source in plan.inputs
+            ]
+            verbs = {"get": f"{root}/+/get", "reset": f"{root}/+/reset"}
+            if plan.outlet.homeassistant:
+                verbs["birth"], self._skips_own_devices = BIRTH_TOPIC, True
+            entries += [
+                (Pattern(verbs[verb]), self._add_command(verb, plan.name)) for verb in verbs
+            ]
+            inputs += plan.inputs
+            commands += verbs.values()
+        self._index = PatternIndex(entries)
+        self._own = PatternIndex((Pattern(topic), True) for topic in own)
+        self._own_roots = tuple({topic.partition("/")[0] for topic in own})
+        # Availability comes last, so that a retained "offline" follows the retained values.
+        inputs.sort(key=lambda source: source.is_availability)
+        self.subscriptions = disjoint([*(s.pattern.subscription for s in inputs), *commands])
+        self.optional = set(commands)  # a broker may refuse these and filtering still works
+
+    def decode(
+        self, topics: list[str], payloads: list[bytes], retained: list[bool], arrival: float
+    ) -> Iterator[Command]:
+        """Fill the inboxes, pausing at each command so that it acts on all that came before it."""
+        routes, readers = self._routes, self._readers
+        for topic, payload, is_retained in zip(topics, payloads, retained, strict=True):
+            route = routes.get(topic)
+            if route is None:
+                route = routes[topic] = self._find(topic)
+            for target, entity in route:
+                if target >= 0:
+                    kind = RETAINED if is_retained else LIVE
+                    readers[target].read(topic, entity, payload, kind, arrival)
+                elif not is_retained:
+                    verb, name = self._commands[~target]
+                    if verb != "birth" or payload == b"online":
+                        yield Command(verb, name, str(entity))
+
+    def trim(self, entities: int) -> None:
+        """Forget the routes if far more topics have come than the entities account for."""
+        if len(self._routes) > SPARE_ROUTES + 2 * entities:
+            self._routes.clear()
+
+    def _find(self, topic: str) -> Route:
+        levels = topic.split("/")
+        if topic.startswith(self._own_roots) and self._own.find(levels):
+            return ()
+        if self._skips_own_devices and len(levels) > 2 and levels[-2].startswith(DEVICE_PREFIX):
+            return ()
+        targets = [target for resolve in self._index.find(levels) if (target := resolve(levels))]
+        if len(targets) > 1:
+            commands = [target for target in targets if target[0] < 0]
+            targets = commands or self._without_echoes(sorted(targets))
+        return tuple(targets)
+
+    def _without_echoes(self, targets: list[tuple[int, Naming]]) -> list[tuple[int, Naming]]:
+        """`z/lamp/availability` is not also a reading of `z/{entity#}`."""
+        readers = [self._readers[target] for target, _ in targets]
+        told = [reader.inbox for reader in readers if reader.input.is_availability]
+        return [
+            target
+            for target, reader in zip(targets, readers, strict=True)
+            if reader.input.is_availability
+            or reader.input.pattern.rest is None
+            or reader.inbox not in told
+        ]
+
+    def _add_command(self, verb: str, name: str) -> Callable[[list[str]], tuple[int, Naming]]:
+        target = ~len(self._commands)
+        self._commands.append((verb, name))
+        return lambda levels: (target, unquote(levels[-2]))
+
+    def _add_input(
+        self, source: Input, plan: Plan, inbox: Inbox
+    ) -> Callable[[list[str]], tuple[int, Naming] | None]:
+        shares = {"": source.paths}
+        if source.names_sensor:
+            shares = {word(name): {name: path} for name, path in source.paths.items()}
+        targets = {key: len(self._readers) + i for i, key in enumerate(shares)}
+        self._readers += [Reader(source, paths, plan.model, inbox) for paths in shares.values()]
+        capture, template = source.pattern.capture, source.template
+        captured = [i for i in range(1, len(template), 2) if template[i] not in source.entity_paths]
+
+        def resolve(levels: list[str]) -> tuple[int, Naming] | None:
+            target = targets.get(word(capture("sensor", levels)) if source.names_sensor else "")
+            for name, wanted in source.where_topic.items():
+                if word(capture(name, levels)) not in wanted:
+                    return None
+            if target is None:
+                return None
+            parts = template.copy()
+            for i in captured:
+                parts[i] = capture(template[i], levels)
+            return target, tuple(parts) if source.entity_paths else "".join(parts)
+
+        return resolve

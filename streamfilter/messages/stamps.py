@@ -1,0 +1,50 @@
+"""Time stamps, in the forms that devices send."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+from streamfilter.errors import quoted, unknown
+from streamfilter.hmm.values import BadValue
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def find_zone(name: str) -> tzinfo:
+    """By its name, such as Europe/Paris, or as an offset such as +01:00."""
+    try:
+        return datetime.strptime(name, "%z").tzinfo or UTC
+    except ValueError:
+        zones = {zone.casefold(): zone for zone in sorted(available_timezones())}
+    if name.casefold() not in zones:
+        raise unknown("time zone", name, zones.values())
+    return ZoneInfo(zones[name.casefold()])
+
+
+def parse_stamp(value: object, zone: tzinfo | None, near: float) -> float:
+    """ISO 8601, or epoch seconds, ms, µs or ns, which their size tells apart."""
+    try:
+        if isinstance(value, str):
+            text = value.strip()
+            if not text.replace(".", "", 1).isdigit():
+                return from_datetime(datetime.fromisoformat(text.upper()), zone, near)
+            value = int(text) if text.isdigit() else float(text)
+        if (type(value) is int or type(value) is float) and 0 <= value < 1e20:
+            if value >= 1e17:
+                return float(value // 1000)
+            return float(round(value * (10**6 if value < 1e11 else 1000 if value < 1e14 else 1)))
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise BadValue(f"{quoted(value)} is neither ISO 8601 nor a time since the epoch")
+
+
+def from_datetime(moment: datetime, zone: tzinfo | None, near: float) -> float:
+    """A moment with no zone is in `zone`, or the machine's. If it occurs twice, `near` decides."""
+    if moment.tzinfo is not None:
+        return float((moment - _EPOCH) // _MICROSECOND)
+    if zone is UTC:
+        return float((moment - _NAIVE_EPOCH) // _MICROSECOND)
+    first = round(moment.replace(tzinfo=zone).timestamp() * 1e6)
+    second = round(moment.replace(tzinfo=zone, fold=1).timestamp() * 1e6)
+    return float(second if first < second and abs(second - near) < abs(first - near) else first)
