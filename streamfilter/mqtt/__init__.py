@@ -1,0 +1,1 @@
+"""A lasting MQTT session over either of two links."""

@@ -1,0 +1,84 @@
+"""QoS 1 messages waiting for room in the broker's window."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from itertools import count
+
+Message = tuple[str, bytes, bool]  # topic, payload, retain
+MAX_QUEUED_BYTES = 64 * 2**20
+
+
+class Outbox:
+    def __init__(self, uncleared: list[str]) -> None:
+        self._waiting: OrderedDict[Hashable, Message] = OrderedDict()
+        self._flying: dict[int, tuple[Hashable, Message]] = {}
+        self._serial = count()
+        self.queued_bytes = 0  # of the messages that are not merged
+        # Nothing else remembers a forgotten entity, so its topics are stored until they are clear.
+        self._uncleared: set[str] = set()
+        self.uncleared_changes: dict[str, bool] = {}
+        for topic in uncleared:
+            self.retain(topic, b"")
+
+    def __len__(self) -> int:
+        return len(self._waiting) + len(self._flying)
+
+    def retain(self, topic: str, payload: bytes) -> None:
+        """Replaces whatever is still waiting for that topic."""
+        self._waiting[topic] = (topic, payload, True)
+        if not payload:
+            self._waiting.move_to_end(topic)  # behind any queued message that it must erase
+            self._uncleared.add(topic)
+            self.uncleared_changes[topic] = True
+        elif topic in self._uncleared:
+            self._settle(topic)
+
+    def cancel_clearing(self, topics: list[str]) -> None:
+        for topic in self._uncleared.intersection(topics):
+            self._waiting.pop(topic, None)
+            self._settle(topic)
+
+    def queue(self, topic: str, payload: bytes, retain: bool) -> bool:
+        """Returns whether there was room."""
+        if self.queued_bytes > MAX_QUEUED_BYTES:
+            return False
+        self._waiting[next(self._serial)] = (topic, payload, retain)
+        self.queued_bytes += len(payload)
+        return True
+
+    def send(self, window: int, send: Callable[[str, bytes, bool], int | None]) -> None:
+        """`send` returns the packet id, or None if no confirmation will come."""
+        while self._waiting and len(self._flying) < window:
+            key, message = self._waiting.popitem(last=False)
+            packet_id = send(*message)
+            if packet_id is None:
+                self._done(key, message)
+            else:
+                self._flying[packet_id] = key, message
+
+    def confirm(self, packet_id: int) -> str:
+        """Returns the message's topic."""
+        if packet_id not in self._flying:
+            return ""
+        key, message = self._flying.pop(packet_id)
+        self._done(key, message)
+        return message[0]
+
+    def recall(self) -> None:
+        """The connection is gone: what was unconfirmed goes first on the next."""
+        for key, message in reversed(self._flying.values()):
+            if key not in self._waiting:
+                self._waiting[key] = message
+                self._waiting.move_to_end(key, last=False)
+        self._flying.clear()
+
+    def _done(self, key: Hashable, message: Message) -> None:
+        topic, payload, _ = message
+        if key != topic:
+            self.queued_bytes -= len(payload)
+        elif not payload and topic in self._uncleared and topic not in self._waiting:
+            self._settle(topic)
+
+    def _settle(self, topic: str) -> None:
+        self._uncleared.remove(topic)
+        self.uncleared_changes[topic] = False

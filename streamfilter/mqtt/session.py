@@ -1,0 +1,183 @@
+"""The persistent session: what is published, acknowledged and remembered across connections."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamfilter.logs import Throttled
+from streamfilter.mqtt.link import REFUSED, Batch, Link
+from streamfilter.mqtt.outbox import MAX_QUEUED_BYTES, Outbox
+from streamfilter.mqtt.redelivery import Deliveries
+
+log = logging.getLogger(__name__)
+
+MAX_WINDOW = 8192  # leaves most packet ids free
+QUIET = 2.0  # seconds without a delivery, after which no more redeliveries are expected
+
+
+class Receipt(NamedTuple):
+    """What must be on disk before the deliveries so far are acknowledged."""
+
+    link: Link | None
+    ids: list[int]
+    number: int
+    record: bytes | None
+    dropped_through: int
+    uncleared: dict[str, bool]
+
+
+class Session:
+    def __init__(
+        self,
+        records: list[bytes],
+        uncleared: list[str],
+        on_messages: Callable[[Batch], None],
+        on_dirty: Callable[[], None],
+    ) -> None:
+        """`on_dirty` is called when a receipt would have something to store."""
+        self.link: Link | None = None
+        self.outbox = Outbox(uncleared)
+        self.deliveries = Deliveries(records)
+        self.accepting = True
+        self.dropped = 0
+        self.unacknowledged = 0
+        self.heard_at = 0.0
+        self.pings: deque[tuple[float, int]] = deque()  # when sent, and the record it proves
+        self._deliver, self._on_dirty = on_messages, on_dirty
+        self._uncommitted: list[int] = []
+        self._committed: list[int] = []
+        self._committed_through = self._acknowledged_through = 0
+        self._delivered_at = 0.0
+        self.paused = self._congested = False
+        self._warn = Throttled(log)
+
+    def publish(self, topics: list[str], payloads: list[bytes], qos: int, retain: bool) -> None:
+        if qos:
+            for topic, payload in zip(topics, payloads, strict=True):
+                if not self.outbox.queue(topic, payload, retain):
+                    self._drop(topic, "the broker is too far behind")
+        elif self.link and topics:
+            if retain:
+                self.outbox.cancel_clearing(topics)
+            limit = self.link.terms.max_packet
+            if limit and max(map(len, payloads)) + 4 * max(map(len, topics)) + 10 > limit:
+                for topic, payload in zip(topics, payloads, strict=True):
+                    self._send(topic, payload, retain, qos=0)
+            else:
+                self.link.send(topics, payloads, retain and self.link.terms.retain_available)
+
+    def flush(self) -> None:
+        if not self.link:
+            return
+        self.outbox.send(min(self.link.terms.window, MAX_WINDOW), self._send)
+        # Reading must go on for confirmations, so a full outbox slows input by holding these back.
+        if self._committed and self.outbox.queued_bytes < MAX_QUEUED_BYTES / 4:
+            self.link.acknowledge(self._committed)
+            self.unacknowledged -= len(self._committed)
+            self._committed, self._acknowledged_through = [], self._committed_through
+            if not self.pings:
+                self.ping()
+        self.link.flush()
+
+    @property
+    def is_backed_up(self) -> bool:
+        return self.link is not None and (self._congested or len(self.outbox) > 2 * MAX_WINDOW)
+
+    def receipt(self) -> Receipt:
+        ids, self._uncommitted = self._uncommitted, []
+        uncleared, self.outbox.uncleared_changes = self.outbox.uncleared_changes, {}
+        number, record = self.deliveries.close_record()
+        return Receipt(self.link, ids, number, record, self.deliveries.dropped_through, uncleared)
+
+    def acknowledge(self, receipt: Receipt) -> None:
+        """The only way to a PUBACK. Those of a lost connection are left to be redelivered."""
+        if receipt.link is self.link:
+            self._committed += receipt.ids
+            self._committed_through = receipt.number
+            if not self._committed:
+                self._acknowledged_through = receipt.number
+            self.flush()
+
+    def ping(self) -> None:
+        if self.link:
+            self.pings.append((time.monotonic(), self._acknowledged_through))
+            self.link.ping()
+
+    def pause(self, paused: bool) -> None:
+        if paused != self.paused:
+            self.paused, self.heard_at = paused, time.monotonic()
+            self._regulate()
+
+    def on_open(self, link: Link) -> None:
+        self.link = link
+        self.heard_at = self._delivered_at = time.monotonic()
+        self.deliveries.on_connect(link.terms.session_present)
+        self._committed_through = self._acknowledged_through = self.deliveries.closed_through
+        self._on_dirty()
+        if self.paused:
+            self._regulate()
+
+    def on_closed(self) -> None:
+        self.link, self._congested, self.unacknowledged = None, False, 0
+        self._uncommitted, self._committed = [], []
+        self.pings.clear()
+        self.outbox.recall()
+
+    def on_messages(self, batch: Batch) -> None:
+        self.heard_at = self._delivered_at = time.monotonic()
+        if self.accepting:
+            batch, ids = self.deliveries.admit(batch)
+            self._uncommitted += ids
+            self.unacknowledged += len(ids)
+            self._deliver(batch)
+
+    def on_confirmed(self, confirmations: list[tuple[int, int]]) -> None:
+        self.heard_at = time.monotonic()
+        for packet_id, code in confirmations:
+            topic = self.outbox.confirm(packet_id)
+            if code >= REFUSED:
+                self._drop(
+                    topic, f"the broker refused it with code {code:#x}; check its ACL and quota"
+                )
+        if self.outbox.uncleared_changes:
+            self._on_dirty()
+        self.flush()
+
+    def on_pong(self) -> None:
+        self.heard_at = time.monotonic()
+        if not self.pings:
+            return
+        sent_at, proven = self.pings.popleft()
+        if sent_at > self._delivered_at + QUIET and not self.unacknowledged:
+            self.deliveries.expected.clear()
+        if self.deliveries.prove(proven):
+            self._on_dirty()
+        if proven < self._acknowledged_through and not self.pings:
+            self.ping()
+            self.flush()
+
+    def on_congestion(self, congested: bool) -> None:
+        self._congested, self.heard_at = congested, time.monotonic()
+        self._regulate()
+
+    def _regulate(self) -> None:
+        if self.link:
+            self.link.set_reading(not (self.paused or self._congested))
+
+    def _send(self, topic: str, payload: bytes, retain: bool, qos: int = 1) -> int | None:
+        assert self.link
+        terms = self.link.terms
+        retain = retain and terms.retain_available
+        if terms.max_packet and len(topic.encode()) + len(payload) + 10 > terms.max_packet:
+            self._drop(topic, f"the broker takes packets of at most {terms.max_packet} bytes")
+        elif qos and terms.max_qos:
+            return self.link.send_confirmed(topic, payload, retain)
+        else:
+            self.link.send([topic], [payload], retain)
+        return None
+
+    def _drop(self, topic: str, why: str) -> None:
+        self.dropped += 1
+        self._warn(why, "could not publish to %r: %s", topic, why)
