@@ -1,0 +1,1 @@
+"""Metrics, health checks, the JSON API and the live page. All of it only reads."""

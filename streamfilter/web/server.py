@@ -1,0 +1,115 @@
+"""The HTTP server. The page polls it, so a slow client holds nothing but its own socket."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import generate_latest
+
+from streamfilter.clock import now
+from streamfilter.errors import UserError
+from streamfilter.messages.filter import Filter
+from streamfilter.web import views
+from streamfilter.web.metrics import Scrape
+from streamfilter.web.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+Guard = AbstractContextManager[object]
+_UNGUARDED = nullcontext()
+_PAGE = Path(__file__).parent / "page"
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def application(monitor: Monitor, guard: Guard) -> web.Application:
+    routes = web.RouteTableDef()
+
+    def filter_of(request: web.Request) -> Filter:
+        if active := monitor.filters.get(request.match_info["filter"]):
+            return active
+        raise web.HTTPNotFound(text="no such filter\n")
+
+    @routes.get("/")
+    async def page(request: web.Request) -> web.StreamResponse:
+        return web.FileResponse(_PAGE / "index.html")
+
+    @routes.get("/healthz")
+    async def health(request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    @routes.get("/readyz")
+    async def readiness(request: web.Request) -> web.Response:
+        if not monitor.is_ready():
+            raise web.HTTPServiceUnavailable(text="not ready; the log says why\n")
+        return web.Response(text="ready\n")
+
+    @routes.get("/metrics")
+    async def metrics(request: web.Request) -> web.Response:
+        text = await asyncio.to_thread(generate_latest, Scrape(monitor, now()))
+        return web.Response(
+            body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        )
+
+    @routes.get("/api")
+    async def overview(request: web.Request) -> web.Response:
+        return _json(views.overview(monitor, now()))
+
+    @routes.get("/api/{filter}")
+    async def listing(request: web.Request) -> web.Response:
+        page = request.query.get("page", "1")
+        if not (page.isdecimal() and len(page) < 10 and int(page)):
+            raise web.HTTPBadRequest(text="page must be a number from 1\n")
+        search = request.query.get("search", "")
+        return _json(await views.listing(filter_of(request), search, int(page), now()))
+
+    @routes.get(r"/api/{filter}/{entity:[\s\S]+}")
+    async def entity(request: web.Request) -> web.Response:
+        active = filter_of(request)
+        row = active.engine.entities.rows.get(request.match_info["entity"])
+        if row is None:
+            raise web.HTTPNotFound(text="no such entity\n")
+        return _json(views.entity(active, row, now(), with_history="history" in request.query))
+
+    async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        with guard:
+            return await handler(request)
+
+    app = web.Application(middlewares=[guarded])
+    app.add_routes([*routes, web.static("/page", _PAGE)])
+    app.on_response_prepare.append(add_headers)
+    return app
+
+
+def _json(view: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(view), content_type="application/json")
+
+
+@asynccontextmanager
+async def serve(
+    monitor: Monitor, host: str, port: int, guard: Guard = _UNGUARDED
+) -> AsyncIterator[None]:
+    """`guard` is held during each request, where the filters run on another thread."""
+    runner = web.AppRunner(application(monitor, guard), access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise UserError(f"cannot listen on {host}:{port}: {error.strerror}", "http") from None
+        log.info("the live page and /metrics are at http://%s:%d/", host, runner.addresses[0][1])
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,88 @@
+"""The JSON behind the API and the page."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamfilter.durations import SECOND
+from streamfilter.hmm.chain import normalised
+from streamfilter.hmm.jit import Ints
+from streamfilter.messages.filter import Filter
+from streamfilter.web.monitor import Monitor
+
+PAGE_SIZE = 25
+HISTORY_POINTS = 1000
+_NAMES_AT_ONCE = 20_000
+
+
+def overview(monitor: Monitor, now: float) -> dict[str, Any]:
+    return {
+        "time": now / SECOND,
+        "ready": monitor.is_ready(),
+        "filters": [
+            {
+                "name": name,
+                "states": active.plan.model.states.names,
+                "step": active.plan.model.step / SECOND,
+                "entities": active.census(),
+                "messages": active.tally.applied,
+                "rejected": active.tally.rejected.total(),
+            }
+            for name, active in monitor.filters.items()
+        ],
+        "rejections": [rejection._asdict() for rejection in reversed(monitor.rejections)],
+    }
+
+
+async def listing(active: Filter, search: str, page: int, now: float) -> dict[str, Any]:
+    """One page of the entities whose name has the text in it, those most at risk first."""
+    names, search = active.engine.entities.names, search.casefold()
+    matches = []
+    for start in range(0, len(names) if search else 0, _NAMES_AT_ONCE):
+        part = names[start : start + _NAMES_AT_ONCE]
+        matches += [row for row, name in enumerate(part, start) if search in name.casefold()]
+        await asyncio.sleep(0)
+    rows = active.watch.seen(np.array(matches, np.int64) if search else None)
+    pages = max(1, -(-len(rows) // PAGE_SIZE))
+    page = min(page, pages)
+    shown = active.watch.foremost(rows, page * PAGE_SIZE)[(page - 1) * PAGE_SIZE :]
+    beliefs = _beliefs(active, shown, now)
+    return {"total": len(rows), "page": page, "pages": pages, "entities": beliefs}
+
+
+def entity(active: Filter, row: int, now: float, *, with_history: bool) -> dict[str, Any]:
+    (view,) = _beliefs(active, np.array([row]), now)
+    view["evidence"] = _evidence(active, row, now)
+    if with_history:
+        view["history"] = [
+            {"time": mark[0] / SECOND, "state": active.states[int(mark[1])], "belief": mark[2:]}
+            for mark in active.watch.history(row)[-HISTORY_POINTS:].round(4).tolist()
+        ]
+    return view
+
+
+def _beliefs(active: Filter, rows: Ints, now: float) -> list[dict[str, Any]]:
+    updates = active.engine.project(rows, now)
+    payloads = active.encoder.payloads(updates.entities, updates.reports)
+    return list(map(msgspec.json.decode, payloads))
+
+
+def _evidence(active: Filter, row: int, now: float) -> dict[str, Any]:
+    """Each sensor's last value, and its pull: the belief it alone would give from even odds."""
+    model = active.plan.model
+    latest, counted = active.engine.latest_values(row), active.engine.evidence(row, now)
+    evidence = {}
+    for sensor, column in model.placed:
+        scores = sensor.log_likelihoods(counted[None], column)
+        pull = normalised(np.exp(scores[0] - scores.max())) if scores.max() > -np.inf else None
+        values = {channel.name: channel.show(latest) for channel in sensor.channels(column)}
+        silent = np.isnan(counted[column : column + sensor.width]).all()
+        evidence[sensor.name] = {
+            "value": values.get(sensor.name, values),
+            "pull": None
+            if silent or pull is None
+            else dict(zip(model.states.names, pull.round(6).tolist(), strict=True)),
+        }
+    return evidence
