@@ -1,0 +1,163 @@
+"""The Python interface."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from streamfilter.config import load
+from streamfilter.documents import convert
+from streamfilter.engine.events import BELIEF, STEP
+from streamfilter.engine.rules import DEFAULT_LATE, Rules
+from streamfilter.errors import UserError
+from streamfilter.hmm import inference, learning, sampling
+from streamfilter.hmm.from_hmmlearn import hmmlearn_document
+from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.parameters import distribution
+from streamfilter.offline.model_file import write_model
+from streamfilter.offline.replay import all_reports
+from streamfilter.offline.source import Options, Source
+from streamfilter.offline.steps import Steps, arrange
+from streamfilter.offline.tables import in_memory
+
+Data = Any  # a mapping of sensor to values, or a DataFrame
+
+
+class Model:
+    """A hidden Markov model.
+
+    Methods that take `data` answer with one row for each of its rows. `entity` names a column that
+    splits it into separate sequences, and `time` one that holds its stamps; a model with a `step`
+    finds a column called `time` by itself. Without times, each row is one step.
+    """
+
+    def __init__(self, document: Mapping[str, Any] | Hmm) -> None:
+        """From a mapping with the keys of a model file."""
+        self._hmm = document if isinstance(document, Hmm) else Hmm.from_document(document)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], filter: str | None = None) -> Self:
+        """From a model file, or from a filter of a config."""
+        loaded = load(Path(path))
+        return cls(loaded if isinstance(loaded, Hmm) else loaded.plan(filter).model)
+
+    @classmethod
+    def from_hmmlearn(
+        cls, model: Any, states: Sequence[str] | None = None, sensors: Sequence[str] | None = None
+    ) -> Self:
+        """From a Gaussian, Categorical, Poisson or 1-D GMM model. Sensors default to x0, x1…"""
+        return cls(hmmlearn_document(model, states, sensors))
+
+    @property
+    def states(self) -> list[str]:
+        return list(self._hmm.states.names)
+
+    @property
+    def initial(self) -> Floats:
+        return self._hmm.chain.initial.copy()
+
+    @property
+    def transitions(self) -> Floats:
+        """For one step: from, then to."""
+        return self._hmm.chain.transitions.copy()
+
+    def __repr__(self) -> str:
+        return f"Model(states={self.states}, sensors={list(self._hmm.channels)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._hmm.document()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        write_model(self.to_dict(), Path(path))
+
+    def filter(self, data: Data, *, entity: str | None = None, time: str | None = None) -> Floats:
+        """Each row's belief, given the rows up to it."""
+        source = self._source(data, entity, time)
+        if source.time:
+            reports = all_reports(source, Rules(), source.whole())
+            beliefs = reports[:, BELIEF : BELIEF + len(self.states)]
+            return np.where(reports[:, STEP, None] > 0, beliefs, self.initial)
+        steps = self._steps(data, entity, time)
+        return inference.filtered(self._hmm, steps.sequences).beliefs[steps.of_row]
+
+    def smooth(self, data: Data, *, entity: str | None = None, time: str | None = None) -> Floats:
+        """Each row's belief, given all rows."""
+        steps = self._steps(data, entity, time)
+        return inference.smoothed(self._hmm, steps.sequences).beliefs[steps.of_row]
+
+    def viterbi(
+        self, data: Data, *, entity: str | None = None, time: str | None = None
+    ) -> list[str]:
+        """The most probable path."""
+        steps = self._steps(data, entity, time)
+        path = inference.best_path(self._hmm, steps.sequences)[steps.of_row]
+        names: list[str] = np.array(self.states, dtype=object)[path].tolist()
+        return names
+
+    def log_likelihood(
+        self, data: Data, *, entity: str | None = None, time: str | None = None
+    ) -> float:
+        result = inference.filtered(self._hmm, self._steps(data, entity, time).sequences)
+        return -np.inf if result.impossible else float(result.log_likelihood)
+
+    def fit(
+        self,
+        data: Data,
+        iterations: int = 500,
+        *,
+        tolerance: float = learning.TOLERANCE,
+        entity: str | None = None,
+        time: str | None = None,
+        label: str | None = None,
+    ) -> Self:
+        """A new model, by Baum-Welch from this one. `label` names a column of known states."""
+        sequences = self._steps(data, entity, time, label).sequences
+        return type(self)(learning.learn(self._hmm, sequences, iterations, tolerance).model)
+
+    def predict(
+        self, belief: Sequence[float] | Mapping[str, float], steps: int | str = 1
+    ) -> Floats:
+        """The belief after a number of steps, or a duration such as "15m", without evidence."""
+        given = convert(belief, dict[str, float] if isinstance(belief, Mapping) else list[float])
+        start = distribution(given, self._hmm.states)  # type: ignore[arg-type]
+        return start @ self._hmm.chain.after(self._hmm.steps_in(str(steps)))
+
+    def stationary(self) -> Floats:
+        """The long-run share of time in each state."""
+        return self._hmm.chain.stationary()
+
+    def sample(self, steps: int, seed: int | None = None) -> tuple[list[str], dict[str, list[Any]]]:
+        """A path of states, and readings along it."""
+        random = np.random.default_rng(seed)
+        path = sampling.sample_path(self._hmm, steps, random)
+        values = sampling.sample_values(self._hmm, path, random)
+        readings = {
+            name: [channel.show(row) for row in values]
+            for name, channel in self._hmm.channels.items()
+        }
+        return [self._hmm.states.names[state] for state in path], readings
+
+    def _source(
+        self, data: Data, entity: str | None, time: str | None, label: str | None = None
+    ) -> Source:
+        if not hasattr(data, "keys") and not hasattr(data, "columns"):
+            raise UserError("data must be a DataFrame, or a mapping of each sensor to its values")
+        names = data.keys() if hasattr(data, "keys") else data.columns
+        table = in_memory({str(name): _cells(data[name]) for name in names})
+        return Source(table, self._hmm, Options(entity, time, label))
+
+    def _steps(
+        self, data: Data, entity: str | None, time: str | None, label: str | None = None
+    ) -> Steps:
+        return arrange(self._hmm, self._source(data, entity, time, label).whole(), DEFAULT_LATE)
+
+
+def _cells(column: Any) -> Any:
+    if not hasattr(column, "__array__"):
+        return list(column)
+    if hasattr(column, "notna") and np.asarray(column).dtype == object:  # pandas has its own NA
+        return column.astype(object).where(column.notna(), None).tolist()
+    return np.asarray(column)

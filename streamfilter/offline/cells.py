@@ -1,0 +1,111 @@
+"""Columns of cells to columns of values."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.sensors.base import Channel, JsonNumber
+from streamfilter.hmm.values import LARGEST, BadValue
+
+_COMMA_IS_DECIMAL = re.compile(
+    r"^\W?(?:[\d. ]+,(?:\d\d?|\d{4,})|(?:0|\d{4,}|[\d.]+\.\d{3}),\d+)(?:[eE].*)?$", re.M
+)
+_POINT_IS_DECIMAL = re.compile(
+    r"^\W?(?:[\d, ]+\.(?:\d\d?|\d{4,})|(?:0|\d{4,}|[\d,]+,\d{3})\.\d+|\d+(?:,\d{3}){2,})$", re.M
+)
+_GROUPED = r"[-+]?\d{1,3}(?:[%s'’ \xa0\u202f]\d{3})+(?:%s\d*)?"
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def unguarded(cell: Any) -> Any:
+    """Without the quote that keeps a spreadsheet from taking text for a formula."""
+    is_guarded = isinstance(cell, str) and cell[:1] == "'" and cell[1:2] in FORMULA_STARTS
+    return cell[1:] if is_guarded else cell
+
+
+class BadCell(Exception):
+    def __init__(self, position: int, problem: str) -> None:
+        self.position, self.problem = position, problem
+
+
+class Notation:
+    """Which of comma and point is the decimal mark, as told by a file's own numbers."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self.decimal = decimal
+
+    def learn(self, columns: Iterable[Any]) -> None:
+        if self.decimal:
+            return
+        text = "\n".join("\n".join(map(str, cells)) for cells in columns if isinstance(cells, list))
+        if "," in text:
+            comma, point = _COMMA_IS_DECIMAL.search(text), _POINT_IS_DECIMAL.search(text)
+            if bool(comma) != bool(point):
+                self.decimal = "," if comma else "."
+
+    def plain(self, cell: Any) -> Any:
+        """The cell as JSON would spell it, if it is a number."""
+        if not isinstance(cell, str):
+            return cell
+        text = cell.strip().replace("−", "-")
+        if self.decimal is None and re.fullmatch(r"[-+]?[\d.]*,[\d,.]+", text):
+            raise BadValue(f"is the comma in {text} a decimal mark? Add --decimal , or --decimal .")
+        decimal = self.decimal or "."
+        group = "." if decimal == "," else ","
+        if re.fullmatch(_GROUPED % (group, re.escape(decimal)), text):
+            text = re.sub(rf"[^-\d{decimal}]", "", text)
+        return (
+            text.replace(",", ".") if decimal == "," and re.fullmatch(r"[-+\d,eE]+", text) else text
+        )
+
+
+def parse_column(channel: Channel, cells: Any, notation: Notation, empty: float) -> Floats:
+    """Rows by the channel's width. An empty cell becomes `empty`."""
+    if channel.native is JsonNumber and (notation.decimal != "," or not isinstance(cells, list)):
+        try:
+            numbers = np.asarray(cells, dtype=np.float64)
+            if numbers.ndim == 1 and not (np.abs(numbers) > LARGEST).any():
+                return numbers[:, None]
+        except (ValueError, TypeError, OverflowError):
+            pass
+    is_wordy = channel.sensor.words or channel.width > 1
+
+    def parse(cell: Any) -> Any:
+        if isinstance(cell, str) and not cell.strip():
+            return empty if channel.width == 1 else [empty] * channel.width
+        return channel.parse(unguarded(cell) if is_wordy else notation.plain(cell))
+
+    return convert_each(parse, cells).reshape(len(cells), channel.width)
+
+
+def convert_each(convert: Callable[[Any], Any], cells: Any) -> Floats:
+    """Apply a function to a column, once for each distinct cell."""
+    if isinstance(cells, np.ndarray):
+        if cells.ndim == 1 and cells.dtype.kind in "biu" and len(cells):
+            codes = cells.astype(np.int64, copy=False)
+            if codes.min() >= 0 and codes.max() < 2**16:
+                present = np.flatnonzero(np.bincount(codes))
+                with suppress(BadValue):  # the slow way finds where
+                    table = np.zeros(present[-1] + 1)
+                    table[present] = [convert(c) for c in present.astype(cells.dtype).tolist()]
+                    return table[codes]
+        cells = cells.tolist()
+    try:
+        try:
+            meanings = dict.fromkeys(cells)
+        except TypeError:  # lists and mappings cannot be keys
+            return np.array([convert(cell) for cell in cells], np.float64)
+        for cell in meanings:
+            meanings[cell] = convert(cell)
+        return np.array(list(map(meanings.__getitem__, cells)), np.float64)
+    except BadValue:
+        for position, cell in enumerate(cells):
+            try:
+                convert(cell)
+            except BadValue as error:
+                raise BadCell(position, str(error)) from None
+        raise

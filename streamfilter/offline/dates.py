@@ -1,0 +1,87 @@
+"""A column of times, however its dates are spelt."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, tzinfo
+from typing import Any
+
+import numpy as np
+from dateutil import parser
+
+from streamfilter.errors import quoted
+from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.values import BadValue
+from streamfilter.messages.stamps import from_datetime, parse_stamp
+from streamfilter.offline.cells import BadCell
+
+_YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")
+
+
+class Dates:
+    def __init__(
+        self, zone: tzinfo, order: str | None, whole_column: Callable[[], Iterator[Any]]
+    ) -> None:
+        """`order` is dmy or mdy. Without it, the whole column is searched for a date that tells."""
+        self._zone, self._order, self._whole_column = zone, order, whole_column
+        self._previous = 0.0
+
+    def parse(self, cells: Any) -> Floats:
+        if isinstance(cells, np.ndarray):
+            cells = (cells.astype("datetime64[us]") if cells.dtype.kind == "M" else cells).tolist()
+        stamps: list[float] = []
+        try:
+            for cell in cells:
+                self._previous = self._stamp(cell)
+                stamps.append(self._previous)
+        except BadValue as error:
+            raise BadCell(len(stamps), str(error)) from None
+        return np.array(stamps)
+
+    def _stamp(self, cell: Any) -> float:
+        if isinstance(cell, date):
+            cell = cell.isoformat()
+        elif isinstance(cell, str) and re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", cell):
+            cell = f"{cell[:8]}T{cell[8:] or '00'}"  # a compact date, not a count of seconds
+        try:
+            return parse_stamp(cell, self._zone, self._previous)
+        except BadValue:
+            if not isinstance(cell, str):
+                raise
+        return from_datetime(self._spelt(cell.strip()), self._zone, self._previous)
+
+    def _spelt(self, text: str) -> datetime:
+        iso = text
+        if match := _YEAR_LAST.match(text):
+            first, mark, second, year, rest = match.groups()
+            self._order = self._order or self._find_order(text, mark)
+            day, month = (first, second) if self._order == "dmy" else (second, first)
+            century = "" if len(year) == 4 else "20" if year < "69" else "19"
+            iso = f"{century}{year}-{month:0>2}-{day:0>2}{rest}"
+        try:
+            return datetime.fromisoformat(iso)
+        except ValueError:
+            pass
+        try:
+            with warnings.catch_warnings(action="error"):  # of a zone name that it would ignore
+                # Two defaults give one answer only if the text has a whole date.
+                moments = {
+                    parser.parse(iso, default=datetime(y, y - 2000, y - 2000)) for y in (2001, 2002)
+                }
+            if len(moments) == 1 and not (match and int(month) > 12):
+                return moments.pop()
+        except (ValueError, OverflowError, Warning):
+            pass
+        raise BadValue(f"{quoted(text)} is not a date and time; write it like 2026-03-10 08:15:00")
+
+    def _find_order(self, example: str, mark: str) -> str:
+        for cell in self._whole_column():
+            match = _YEAR_LAST.match(str(cell).strip())
+            if match and max(int(match[1]), int(match[3])) > 12:
+                return "dmy" if int(match[1]) > 12 else "mdy"
+        if mark == ".":  # nobody who puts the month first uses dots
+            return "dmy"
+        raise BadValue(
+            f"{quoted(example)} may have the day or the month first; "
+            "add --date-order dmy or --date-order mdy"
+        )

@@ -1,0 +1,126 @@
+"""What a model implies, in words."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamfilter.durations import format_duration
+from streamfilter.engine.rules import Rules
+from streamfilter.hmm.chain import normalised
+from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.parameters import percent
+from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.messages.plan import Plan
+
+MOST_STATES = 12  # that are described one by one
+
+
+def explain_plan(plan: Plan) -> Iterator[str]:
+    for source in plan.inputs:
+        what = "the availability of " if source.is_availability else ""
+        yield f"  Reads {what}{', '.join(source.paths) or 'a step'} from {source.pattern.text}"
+    yield f"  Publishes to {plan.outlet.topic('{entity}', 'belief')} and …/state"
+    yield from explain(plan.model, plan.rules)
+    if plan.rules.stale_after < math.inf:
+        silence = format_duration(plan.rules.stale_after)
+        yield f"  After {silence} with no reading, the state is unknown."
+    fed = {name for source in plan.inputs if not source.is_availability for name in source.paths}
+    for name in plan.model.channels:
+        if name not in fed:
+            yield f"  Note: no input feeds the sensor {name}."
+
+
+def explain(model: Hmm, rules: Rules) -> Iterator[str]:
+    states, chain = model.states.names, model.chain
+    shown = range(min(len(states), MOST_STATES))
+    yield (
+        f"  A step is {format_duration(model.step, 6)}."
+        if model.step
+        else "  Each message is a step."
+    )
+    stays = chain.mean_stay()
+    for state in shown:
+        lasts = (
+            "for ever" if math.isinf(stays[state]) else f"{_span(model, stays[state])} on average"
+        )
+        yield f"  {states[state]} lasts {lasts}."
+        for sensor in model.sensors:
+            yield f"      {sensor.name}: {sensor.describe(state)}"
+    if len(states) > MOST_STATES:
+        yield f"  There are {len(states) - MOST_STATES} more states."
+    yield f"  In silence, the belief comes to rest at {_shares(states, chain.stationary())}."
+    for sensor in model.sensors:
+        if sensor.weight != 1:
+            yield f"  The evidence of {sensor.name} has weight {sensor.weight:g}."
+        if sensor.hold and len(states) <= MOST_STATES:
+            yield from _holding(model, rules, sensor)
+    for target in rules.reach:
+        for horizon, steps in rules.horizons.items():
+            chances = _shares([f"from {state}" for state in states], chain.reach(target, steps))
+            yield f"  The chance of reaching {states[target]} within {horizon}: {chances}."
+    yield from (f"  Note: {note}." for note in _notes(model))
+
+
+def _span(model: Hmm, steps: float) -> str:
+    return format_duration(steps * model.step) if model.step else f"{steps:,.1f} steps"
+
+
+def _shares(names: list[str], shares: Floats) -> str:
+    largest = sorted(np.argsort(-shares)[:MOST_STATES])
+    return ", ".join(f"{names[i]} {percent(shares[i])}" for i in largest)
+
+
+def _holding(model: Hmm, rules: Rules, sensor: Sensor) -> Iterator[str]:
+    states = model.states.names
+    is_event = sensor.reduce in ("changed", "count")  # a hold of these says that nothing happens
+    values = np.zeros((1, 1)) if is_event else np.unique(sensor.typical(), axis=0)[:MOST_STATES]
+    for value, scores in zip(values, sensor.log_likelihoods(values), strict=True):
+        if scores.max() == -np.inf:
+            continue
+        step = model.chain.transitions * np.exp(scores - scores.max())
+        effects = []
+        for origin, name in enumerate(states):
+            if switch := _first_switch(step, origin, rules.switch_at):
+                steps, target = switch
+                wait = steps * model.step + (
+                    rules.switch_after[target] if rules.switch_after else 0
+                )
+                effects.append(f"{name} to {states[target]} in {format_duration(wait)}")
+        held = "quiet" if is_event else f"at {sensor.name_of(value)}"
+        yield f"  {sensor.name} held {held} switches {', '.join(effects) or 'no state'}."
+
+
+def _first_switch(step: Floats, origin: int, threshold: float) -> tuple[int, int] | None:
+    """From certainty of `origin`: the steps until another state qualifies, and which one."""
+
+    def rival(steps: int) -> int | None:
+        belief, square = np.eye(len(step))[origin], step
+        with np.errstate(invalid="ignore"):
+            for bit in reversed(f"{steps:b}"):
+                belief = normalised(belief @ square) if bit == "1" else belief
+                square = square @ square / (square @ square).max()
+        leader = int(belief.argmax())
+        return leader if belief[leader] > belief[origin] and belief[leader] >= threshold else None
+
+    enough = next((2**power for power in range(25) if rival(2**power) is not None), None)
+    if enough is None:
+        return None
+    steps = bisect_left(range(enough), True, lo=enough // 2, key=lambda n: rival(n) is not None)
+    return steps, rival(steps) or 0
+
+
+def _notes(model: Hmm) -> Iterator[str]:
+    states, chain = model.states.names, model.chain
+    for state in np.flatnonzero(np.isinf(chain.mean_stay()))[:MOST_STATES]:
+        yield f"{states[state]} can never be left; only `reset` ends it"
+    for sensor in model.sensors:
+        if certainties := sensor.certainties():
+            yield (
+                f"{sensor.name} has a probability of exactly 0 or 1: it can never be "
+                f"{', or '.join(certainties[:4])}, so one faulty reading rules that state out"
+            )
+        if len(states) > 1 and sensor.tells_nothing():
+            yield f"{sensor.name} is the same in every state, so it tells them nothing"

@@ -1,0 +1,75 @@
+"""Writing a model for people to read."""
+
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+
+from streamfilter.errors import UserError, in_file
+from streamfilter.hmm.inference import Sequences, filtered
+from streamfilter.hmm.model import Hmm
+
+
+def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
+    """The model's document, with as few digits as leave its fit to the data the same."""
+    exact, document = filtered(model, data), model.document()
+    for digits in range(4, 17):
+        short: dict[str, Any] = _round(document, digits)
+        try:
+            change = filtered(Hmm.from_document(short), data).log_likelihood - exact.log_likelihood
+        except UserError:  # a covariance that needs more digits
+            continue
+        if abs(change) < 1e-3 + 1e-6 * len(data.values):
+            return short
+    return document
+
+
+def _round(value: Any, digits: int) -> Any:
+    if isinstance(value, dict):
+        kept = {
+            key: item for key, item in value.items() if key == "bins" and isinstance(item, list)
+        }
+        return dict(zip(value, _round(list(value.values()), digits), strict=True)) | kept
+    if isinstance(value, list):
+        items = [_round(item, digits) for item in value]
+        if (
+            value
+            and all(isinstance(item, float) and item >= 0 for item in value)
+            and math.isclose(sum(value), 1)
+        ):
+            largest = items.index(max(items))  # it absorbs the others' rounding
+            items[largest] = round(1 - sum(items[:largest] + items[largest + 1 :]), 15)
+        return items
+    if isinstance(value, float):
+        if 0.9 < value < 1:  # never rounded to a certainty
+            return round(1 - _round(1 - value, digits - 1), 15)
+        return float(f"{value:.{digits}g}")
+    return value
+
+
+def write_model(document: dict[str, Any], path: Path) -> None:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 4096
+    yaml.dump(_styled(document), text)
+    with in_file(path):  # never half a model, where a daemon may be about to read it
+        draft = path.with_name(f".{path.name}.draft")
+        draft.write_text(text.getvalue(), encoding="utf-8")
+        draft.replace(path)
+
+
+def _styled(value: Any) -> Any:
+    """The innermost collections go on one line each."""
+    if not isinstance(value, dict | list):
+        return value
+    items = list(map(_styled, value.values() if isinstance(value, dict) else value))
+    styled = (
+        CommentedMap(zip(value, items, strict=True))
+        if isinstance(value, dict)
+        else CommentedSeq(items)
+    )
+    if not any(isinstance(item, dict | list) for item in items):
+        styled.fa.set_flow_style()
+    return styled

@@ -1,0 +1,167 @@
+"""A table read as a model's events."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from difflib import get_close_matches
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamfilter.durations import SECOND
+from streamfilter.engine.events import ABSENT, KIND, LIVE, STAMP, UNSTAMPED, VALUES
+from streamfilter.errors import UserError, quoted
+from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.values import BadValue, word
+from streamfilter.offline.cells import BadCell, Notation, convert_each, parse_column, unguarded
+from streamfilter.offline.dates import Dates
+from streamfilter.offline.tables import EMPTY, HISTORY_COLUMNS, Chunk, Table, in_memory
+
+log = logging.getLogger(__name__)
+
+TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user says of a table."""
+
+    entity: str | None = None
+    time: str | None = None
+    label: str | None = None
+    zone: tzinfo = UTC
+    date_order: str | None = None
+    decimal: str | None = None
+    default_entity: str = "data"
+
+
+class Rows(NamedTuple):
+    entities: Ints  # positions in the source's `names`
+    stamps: Floats | None
+    values: Floats  # rows by the model's columns
+    labels: Ints | None  # a state, or -1
+
+    def events(self) -> Floats:
+        events = np.empty((len(self.values), VALUES + self.values.shape[1]))
+        events[:, STAMP] = UNSTAMPED if self.stamps is None else self.stamps
+        events[:, KIND], events[:, VALUES:] = LIVE, self.values
+        return events
+
+
+class Source:
+    def __init__(
+        self, table: Table, model: Hmm, options: Options, *, stamped: bool = False
+    ) -> None:
+        """Times are used if they are named, if the model has a step, or if `stamped` finds some."""
+        self.table, self.model, self.options = table, model, options
+        self.entity = table.require(options.entity) if options.entity else table.find("entity")
+        self.label = table.require(options.label) if options.label else None
+        self.time = table.require(options.time) if options.time else None
+        if not self.time and (model.step or stamped):
+            self.time = table.find(*TIME_NAMES)
+        self.columns = self._match_sensors()
+        self.names: dict[str, int] = {}
+
+    def _match_sensors(self) -> dict[str, str]:
+        table, channels = self.table, self.model.channels
+        columns = {name: column for name in channels if (column := table.find(name)) is not None}
+        spare = [name for name in table.names if name and name not in columns.values()]
+        for name in channels:
+            if name in columns:
+                continue
+            others = [other for other in spare if other not in (self.time, self.entity, self.label)]
+            if not columns or get_close_matches(name, others, cutoff=0.8):
+                raise UserError(
+                    f"has no column for the sensor {name!r}, only {quoted(spare, 300)}; "
+                    "rename one, or name them all with --columns"
+                )
+            log.warning("the data has no column for the sensor %r, so it gives no evidence", name)
+        return columns
+
+    def __iter__(self) -> Iterator[Rows]:
+        model, options = self.model, self.options
+        notation = Notation(options.decimal)
+        dates = _dates(self.table, self.time or "", options)
+        # With `step`, an empty cell is a sensor that did not speak, and must not end its hold.
+        empty = ABSENT if model.step and self.time else math.nan
+        for chunk in self.table.chunks():
+            cells = {name: chunk.column(column) for name, column in self.columns.items()}
+            notation.learn(cells.values())
+            values = np.full((len(chunk.lines), model.width), empty)
+            for name, column in self.columns.items():
+                channel = model.channels[name]
+                with located(chunk, column):
+                    channel.of(values)[:] = parse_column(channel, cells[name], notation, empty)
+            with located(chunk, self.time):
+                stamps = dates.parse(chunk.column(self.time)) if self.time else None
+            with located(chunk, self.label):
+                labels = self._labels(chunk.column(self.label)) if self.label else None
+            with located(chunk, self.entity):
+                entities = self._entities(chunk)
+            yield Rows(entities, stamps, values, labels)
+
+    def whole(self) -> Rows:
+        chunks = list(self)
+        if not chunks or not len(chunks[0].values):
+            raise UserError("has no rows")
+        if len(chunks) == 1:
+            return chunks[0]
+        columns = zip(*chunks, strict=True)
+        return Rows._make(None if parts[0] is None else np.concatenate(parts) for parts in columns)
+
+    def _labels(self, cells: Any) -> Ints:
+        if self.table.is_history:  # a label stands until it changes
+            cells = list(accumulate(cells, lambda before, cell: before if cell == EMPTY else cell))
+        return np.nan_to_num(convert_each(self.model.states.code, cells), nan=-1).astype(np.int64)
+
+    def _entities(self, chunk: Chunk) -> Ints:
+        def code(cell: Any) -> int:
+            name = unguarded(cell.strip()) if isinstance(cell, str) else word(cell)
+            if not name or cell is None:
+                raise BadValue("the entity's name is empty")
+            return self.names.setdefault(name, len(self.names))
+
+        if self.entity:
+            return convert_each(code, chunk.column(self.entity)).astype(np.int64)
+        return np.full(len(chunk.lines), code(self.options.default_entity))
+
+
+@contextmanager
+def located(chunk: Chunk, column: str | None) -> Iterator[None]:
+    try:
+        yield
+    except BadCell as error:
+        line = chunk.lines[error.position]
+        raise UserError(f"line {line}, column {quoted(column)}: {error.problem}") from None
+
+
+def _dates(table: Table, column: str, options: Options) -> Dates:
+    def whole_column() -> Iterator[Any]:
+        return (cell for chunk in table.chunks() for cell in chunk.column(column))
+
+    return Dates(options.zone, options.date_order, whole_column)
+
+
+def widened(table: Table, options: Options) -> Table:
+    """Home Assistant's history export with a column per sensor, in order of time; others as is."""
+    found = [table.find(name) for name in HISTORY_COLUMNS]
+    if None in found or options.entity:
+        return table
+    sensor, state, changed = map(str, found)
+    dates = _dates(table, changed, options)
+    readings: list[tuple[float, str, Any]] = []
+    for chunk in table.chunks():
+        with located(chunk, changed):
+            stamps = dates.parse(chunk.column(changed)).tolist()
+        readings += zip(stamps, chunk.column(sensor), chunk.column(state), strict=True)
+    readings.sort(key=lambda reading: reading[0])
+    columns: dict[str, list[Any]] = defaultdict(lambda: [EMPTY] * len(readings))
+    for row, (stamp, name, value) in enumerate(readings):
+        columns["time"][row], columns[name][row] = stamp / SECOND, value or "unknown"
+    return in_memory(dict(columns), is_history=True)
