@@ -1,0 +1,59 @@
+"""What `replay`, `fit` and `evaluate` make of their shared options."""
+
+from argparse import Namespace
+from datetime import UTC
+from typing import NamedTuple
+
+from streamfilter.config import Config, load
+from streamfilter.engine.rules import Rules
+from streamfilter.errors import UserError, at
+from streamfilter.hmm.model import Hmm
+from streamfilter.messages.inputs import Input
+from streamfilter.messages.plan import RulesSpec, read_rules
+from streamfilter.messages.stamps import find_zone
+from streamfilter.offline.source import Options, Source, widened
+from streamfilter.offline.tables import Table, open_table
+
+
+class Subject(NamedTuple):
+    model: Hmm
+    rules: Rules
+    inputs: list[Input]
+
+
+def load_subject(options: Namespace) -> Subject:
+    loaded = load(options.model)
+    if isinstance(loaded, Config):
+        plan = loaded.plan(options.filter)
+        return Subject(plan.model, plan.rules, plan.inputs)
+    return Subject(loaded, read_rules(RulesSpec(), loaded, stamped=False), [])
+
+
+def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tuple[Table, Options]:
+    zone = next((source.zone for source in inputs if source.zone), UTC)
+    with at("--timezone"):
+        zone = find_zone(options.timezone) if options.timezone else zone
+    label = getattr(options, "label", None)
+    said = Options(
+        options.entity,
+        options.time,
+        label,
+        zone,
+        options.date_order,
+        options.decimal,
+        options.data.stem,
+    )
+    wanted = [*sensors, *filter(None, (options.entity, options.time, label))]
+    return widened(open_table(options.data, wanted, options.columns), said), said
+
+
+def source_of(table: Table, said: Options, model: Hmm, rules: Rules) -> Source:
+    source = Source(table, model, said, stamped=rules.late is not None)
+    if model.step and not source.time:
+        raise UserError("the model has a `step`, so name the column of times with --time")
+    return source
+
+
+def open_source(options: Namespace, subject: Subject) -> Source:
+    table, said = open_data(options, list(subject.model.channels), subject.inputs)
+    return source_of(table, said, subject.model, subject.rules)

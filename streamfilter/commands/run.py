@@ -1,0 +1,12 @@
+"""`streamfilter run`"""
+
+from argparse import Namespace
+
+import uvloop
+
+from streamfilter.config import load_config
+from streamfilter.daemon import run_daemon
+
+
+def main(options: Namespace) -> None:
+    uvloop.run(run_daemon(load_config(options.config)))

@@ -1,0 +1,73 @@
+"""`streamfilter simulate`"""
+
+import asyncio
+import itertools
+import logging
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+
+import aiomqtt
+import numpy as np
+
+from streamfilter.config import Config, load_config
+from streamfilter.durations import SECOND, parse_duration
+from streamfilter.errors import at
+from streamfilter.hmm.sampling import sample_values
+from streamfilter.hmm.sensors.base import draw
+from streamfilter.messages.compose import compose
+from streamfilter.messages.plan import Plan
+from streamfilter.mqtt.visitor import run_until_stopped, visit
+
+log = logging.getLogger(__name__)
+
+
+def main(options: Namespace) -> None:
+    config = load_config(options.config)
+    with at("--interval"):
+        interval = parse_duration(options.interval, allow_zero=True) if options.interval else None
+    entities = [f"sim-{number + 1}" for number in range(options.entities)]
+    log.info("publishing readings of %d entities to %s", len(entities), config.broker)
+    run_until_stopped(simulate(config, entities, interval, options.steps, options.seed))
+
+
+async def simulate(
+    config: Config,
+    entities: list[str],
+    interval: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+) -> None:
+    async def play(client: aiomqtt.Client, plan: Plan, random: np.random.Generator) -> None:
+        pause = (plan.model.step or SECOND) if interval is None else interval
+        began = time.monotonic()
+        for step, messages in enumerate(itertools.islice(_rounds(plan, entities, random), steps)):
+            await asyncio.sleep(began + step * pause / SECOND - time.monotonic())
+            for topic, payload in messages:
+                await client.publish(topic, payload, qos=1)
+
+    async with visit(config.broker) as client:
+        randoms = np.random.default_rng(seed).spawn(len(config.plans))
+        await asyncio.gather(*map(play, itertools.repeat(client), config.plans.values(), randoms))
+
+
+def _rounds(
+    plan: Plan, entities: list[str], random: np.random.Generator
+) -> Iterator[Iterator[tuple[str, bytes]]]:
+    """Each step's messages. They are stamped as they are taken."""
+    model = plan.model
+    states = draw(np.tile(model.chain.initial, (len(entities), 1)), random)
+
+    def messages(rows: np.ndarray, is_first: bool) -> Iterator[tuple[str, bytes]]:
+        for entity, row in zip(entities, rows, strict=True):
+            values = {name: channel.show(row) for name, channel in model.channels.items()}
+            for source in plan.inputs:
+                is_fixed = len(source.template) == 1
+                if (is_first or not source.is_availability) and (
+                    entity == entities[0] or not is_fixed
+                ):
+                    yield from compose(source, entity, values, time.time())
+
+    for step in itertools.count():
+        yield messages(sample_values(model, states, random), step == 0)
+        states = draw(model.chain.transitions[states], random)
