@@ -1,0 +1,73 @@
+import itertools
+
+import pytest
+
+from streamfilter.engine.carry import carry_over
+from streamfilter.engine.engine import Engine
+from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan, shares
+
+STAMPED = [{"topic": "in/{entity}", "time": "t"}]
+
+
+def carried(bench, new_plan):
+    engine = Engine(new_plan.model, new_plan.rules)
+    losses = carry_over(bench.engine, engine)
+    return Bench(new_plan, engine), losses
+
+
+def test_beliefs_follow_state_names():
+    old = Bench(plan())
+    old.send_all([("in/e", {"umbrella": True}, False)] * 2)
+    model = {"states": ["snow", "dry", "rain"], "transitions": [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}
+    new, losses = carried(old, plan(model))
+    belief = new.look("e", T0)
+    assert (belief["step"], belief["state"], shares(belief)) == (2, "rain", [0, 0.116643, 0.883357])
+    assert len(losses) == 1 and "umbrella" in losses[0]
+
+
+def test_a_state_that_is_gone_is_reported_and_replaced():
+    old = Bench(plan())
+    old.send("in/e", {"umbrella": True})
+    new, losses = carried(old, plan(UMBRELLA | {"states": ["wet", "dry"]}))
+    assert new.look("e", T0)["state"] == "dry"
+    assert "'rain'" in losses[0]
+
+
+def test_holds_and_late_readings_survive_a_new_sensor():
+    extra = {"noise": {"type": "gaussian", "mean": [0, 1], "sd": [1, 1]}}
+    wider = plan(ROOM | {"sensors": extra | ROOM["sensors"]}, STAMPED)
+    old, unbroken = Bench(plan(ROOM, STAMPED)), Bench(wider)
+    for bench in (old, unbroken):
+        bench.send_all(
+            [("in/e", {"t": T0 + t, "motion": t < 200}, False) for t in (0, 150, 220)], T0 + 220
+        )
+    new, losses = carried(old, wider)
+    late = ("in/e", {"t": T0 + 170, "noise": 0}, T0 + 221)
+    assert (new.send(*late), losses) == (unbroken.send(*late), [])
+    assert new.look("e", T0 + 300) == unbroken.look("e", T0 + 300)
+
+
+UNTIMED_ROOM = UMBRELLA | {
+    "states": ROOM["states"],
+    "sensors": {"motion": {"type": "boolean", "p": [0.001, 0.2]}},
+}
+SHAPES = [
+    (model, inputs, lag)
+    for model in (ROOM, ROOM | {"step": "1m"}, UNTIMED_ROOM)
+    for inputs, lag in ((STAMPED, 0), ([{"topic": "in/{entity}"}], 3))
+]
+
+
+@pytest.mark.parametrize(("before", "after"), list(itertools.permutations(SHAPES, 2)))
+def test_any_change_of_shape_keeps_what_is_believed(before, after):
+    old = Bench(plan(before[0], before[1], lag=before[2]))
+    old.send("in/e", {"t": T0, "motion": True})
+    old.send("in/gone", {"t": T0, "motion": True})
+    old.send("streamfilter/f/gone/reset", b"")
+    new, _ = carried(old, plan(after[0], after[1], lag=after[2]))
+    assert list(new.engine.entities.rows) == ["e"]
+    assert new.look("e", T0)["belief"]["occupied"] > 0.94
+    for t in (2, 1):
+        (belief,) = new.send("in/e", {"t": T0 + t, "motion": None}, T0 + 2)
+        assert belief["state"] == "occupied"
+        assert sum(shares(belief.get("smoothed", belief))) == pytest.approx(1, abs=1e-5)

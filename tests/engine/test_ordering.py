@@ -1,0 +1,62 @@
+import pytest
+
+from streamfilter.engine.ordering import MAX_PENDING
+from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan
+
+STAMPED = [{"topic": "in/{entity}", "time": "t"}]
+
+
+def feed(model, stamps, at=T0 + 1000):
+    bench = Bench(plan(model, STAMPED))
+    beliefs = bench.send_all(
+        [("in/e", {"t": t, "motion": 1, "umbrella": 1}, False) for t in stamps], at
+    )
+    return beliefs[-1], bench.problems
+
+
+@pytest.mark.parametrize("model", [ROOM, UMBRELLA])
+@pytest.mark.parametrize("position", [0, 1, 3])
+@pytest.mark.parametrize("stamp", [12, T0 + 10**9])
+def test_an_unset_or_wild_clock_costs_only_its_reading(model, position, stamp):
+    good = [T0, T0 + 30, T0 + 60]
+    assert feed(model, [*good[:position], stamp, *good[position:]])[0] == feed(model, good)[0]
+
+
+def test_the_limits_of_late_and_future():
+    assert feed(UMBRELLA, [T0, T0 - 120, T0 + 1300])[1] == []
+    assert feed(UMBRELLA, [T0, T0 - 120.001, T0 + 1300.001])[1] == ["late", "future"]
+
+
+def test_a_clock_ahead_does_not_make_right_ones_late():
+    assert feed(UMBRELLA, [T0 + 290, T0 - 100], at=T0)[1] == []
+
+
+def test_a_very_busy_entity_keeps_a_bounded_queue():
+    stamps = [T0 + i / 1000 for i in range(2 * MAX_PENDING)]
+    belief, problems = feed(UMBRELLA, [*stamps, stamps[-50] + 0.0005, stamps[10] + 0.0005])
+    assert (belief["step"], problems) == (2 * MAX_PENDING + 1, ["late"])
+
+
+def test_arrival_never_goes_back():
+    bench = Bench(plan(ROOM))
+    bench.send("in/e", {"motion": True}, T0 + 100)
+    assert bench.send("in/e", {"motion": False}, T0)[0]["time"] == T0 + 100
+
+
+def test_retained_counts_only_when_held_and_different():
+    bench = Bench(plan(ROOM))
+    counted = [
+        len(bench.send("in/e", {"motion": value}, retained=True)) for value in (True, True, False)
+    ]
+    assert counted == [1, 0, 1]
+
+
+def test_a_message_that_does_not_count_creates_no_entity():
+    bench = Bench(plan(UMBRELLA, STAMPED, max_entities=1))
+    bench.send("in/old", {"t": T0, "umbrella": True}, retained=True)
+    bench.send("in/wild", {"t": T0 + 10**6, "umbrella": True})
+    bench.send("in/empty", {"t": T0})
+    for name in ("first", "second"):
+        bench.send(f"in/{name}", {"t": T0, "umbrella": True})
+    assert list(bench.engine.entities.rows) == ["first"]
+    assert bench.problems == ["future", "max_entities"]

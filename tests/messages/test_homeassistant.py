@@ -1,0 +1,53 @@
+import json
+import re
+
+import jinja2
+
+from tests.support.models import UMBRELLA, Bench, plan
+
+INPUTS = [{"topic": "in/{entity#}"}]
+
+
+def announced(bench):
+    return [(t, p) for t, p in bench.retained if t.startswith("homeassistant/")]
+
+
+def test_the_templates_read_what_is_published():
+    states = ["it's {{ wet }}", 'dry "ish"']
+    bench = Bench(plan(UMBRELLA | {"states": states}, INPUTS, homeassistant=True))
+    (belief,) = bench.send("in/box room", {"umbrella": True})
+    ((topic, payload),) = announced(bench)
+    assert re.fullmatch("homeassistant/device/[a-zA-Z0-9_-]+/config", topic)
+    state, *chances = json.loads(payload)["components"].values()
+    assert (state["state_topic"], state["options"]) == ("streamfilter/f/box room/state", states)
+    render = jinja2.Template(state["value_template"]).render
+    assert [render(value=value) for value in (states[0], "unknown")] == [states[0], "None"]
+    assert [jinja2.Template(c["value_template"]).render(value_json=belief) for c in chances] == [
+        "81.8",
+        "18.2",
+    ]
+
+
+def test_names_that_look_alike_stay_apart():
+    bench = Bench(plan(inputs=INPUTS, homeassistant=True))
+    bench.send_all([(f"in/box{mark}room", {"umbrella": True}, False) for mark in " /_"])
+    assert len(dict(announced(bench))) == 3
+
+
+def test_birth_announces_again_and_reset_removes():
+    bench = Bench(plan(inputs=INPUTS, homeassistant=True))
+    bench.send_all([("in/e", {"umbrella": True}, False)] * 2)
+    bench.send("homeassistant/status", b"online")
+    assert len(bench.tick(2e9)) == 1
+    bench.send("streamfilter/f/e/reset", b"")
+    assert [bool(payload) for _, payload in announced(bench)] == [True, True, False]
+    assert set(dict(bench.retained).values()) == {b""}
+
+
+def test_its_own_sensors_are_not_read_back_from_statestream():
+    bench = Bench(
+        plan(inputs=[{"topic": "ha/+/{entity}/state", "sensor": "umbrella"}], homeassistant=True)
+    )
+    bench.send("ha/sensor/hall/state", b"on")
+    own = json.loads(announced(bench)[0][1])["components"]["state"]["default_entity_id"]
+    assert bench.send(f"ha/{own.replace('.', '/')}/state", b"on") == []

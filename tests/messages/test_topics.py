@@ -1,0 +1,53 @@
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from paho.mqtt.client import topic_matches_sub
+
+from streamfilter.messages.topics import Pattern, PatternIndex, check_topic, disjoint, escape_all
+
+topics = (
+    st.lists(st.sampled_from(["a", "b", "c", ""]), min_size=1, max_size=4)
+    .map("/".join)
+    .filter(bool)
+)
+filters = st.builds(
+    lambda levels, rest: "/".join(levels + rest),
+    st.lists(st.sampled_from(["a", "b", "+"]), max_size=3),
+    st.sampled_from([["#"], ["a"], ["+"]]),
+)
+
+
+@given(st.lists(filters, max_size=5), topics)
+def test_matching_is_pahos(subscriptions, topic):
+    index = PatternIndex((Pattern(text), text) for text in subscriptions)
+    assert sorted(index.find(topic.split("/"))) == sorted(
+        s for s in subscriptions if topic_matches_sub(s, topic)
+    )
+
+
+@given(st.lists(filters, max_size=5), topics)
+def test_subscriptions_bring_each_wanted_message_exactly_once(subscriptions, topic):
+    copies = sum(topic_matches_sub(s, topic) for s in disjoint(subscriptions))
+    assert any(topic_matches_sub(s, topic) for s in subscriptions) <= copies <= 1
+
+
+@pytest.mark.parametrize(
+    ("pattern", "topic", "subscription"),
+    [("z/{entity#}", "z/up/stairs", "z/#"), ("z/{entity#}/+/end", "z/up/stairs/x/end", "z/#")],
+)
+def test_a_capture_of_several_levels(pattern, topic, subscription):
+    assert Pattern(pattern).capture("entity", topic.split("/")) == "up/stairs"
+    assert Pattern(pattern).subscription == subscription
+
+
+@given(
+    st.text(min_size=1, max_size=20)
+    | st.sampled_from(["a/b", "+", "#", "%2F", "\x00", "\uffff", "\x85"])
+)
+def test_any_name_is_one_safe_level(name):
+    (level,) = escape_all([name])
+    check_topic(level)
+    assert not set(level) & set("/+#")
+    assert unquote(level) == name

@@ -1,0 +1,169 @@
+"""The conformance suite: every link, through the session, against a real Mosquitto."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from streamfilter.mqtt.broker import Broker
+from streamfilter.mqtt.connector import Connector
+from streamfilter.mqtt.link import LinkError, Login
+from streamfilter.mqtt.session import Session
+from tests.support.processes import Client, Mosquitto, free_port, retained
+
+LINKS = [("mqtt", "5"), ("mqtt", "3.1.1"), ("ws", "5"), ("ws", "3.1.1")]
+
+
+class Rig:
+    def __init__(self, stack, folder, scheme, version, settings=""):
+        websocket = free_port()
+        listener = f"listener {websocket} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4"
+        self.mosquitto = stack.enter_context(
+            Mosquitto(folder, f"allow_anonymous true\n{settings}\n{listener}")
+        )
+        port = websocket if scheme == "ws" else self.mosquitto.port
+        self.broker = Broker(scheme, "127.0.0.1", port, "/mqtt", protocol=version)
+        self.client = stack.enter_context(Client(self.mosquitto.port))
+        self.batches = []
+
+    @property
+    def payloads(self):
+        return [payload for batch in self.batches for payload in batch.payloads]
+
+    @asynccontextmanager
+    async def connected(self, records=(), subscribed=(), wanted=("in/#",)):
+        session = Session(list(records), [], self.batches.append, lambda: None)
+        login = Login("conformance", "streamfilter/status")
+        connector = Connector(self.broker, login, session, list(subscribed), lambda: None)
+        connector.want(list(wanted), set())
+        task = asyncio.create_task(connector.run())
+        try:
+            await until(lambda: connector.ready)
+            yield session
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+            await connector.close()
+
+
+async def until(condition):
+    deadline = time.monotonic() + 10
+    while not condition():
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.005)
+
+
+@pytest.fixture(params=LINKS, ids="-".join)
+def rig(request, stack, tmp_path):
+    return Rig(stack, tmp_path, *request.param)
+
+
+async def test_messages_of_any_size_arrive_in_order(rig):
+    sent = [b"%d" % i * (100_000 if i % 100 == 7 else 1) for i in range(500)]
+    async with rig.connected() as session:
+        for payload in sent:
+            rig.client.send("in/é", payload, wait=False)
+        await until(lambda: session.acknowledge(session.receipt()) or len(rig.payloads) == 500)
+    assert rig.payloads == sent
+    assert rig.batches[0].topics[0] == "in/é"
+
+
+async def test_only_a_replay_is_marked_retained(rig):
+    rig.client.send("in/a", "old", retain=True)
+    async with rig.connected():
+        rig.client.send("in/a", "new", retain=True)
+        await until(lambda: len(rig.payloads) == 2)
+    assert [flag for batch in rig.batches for flag in batch.retained] == [True, False]
+
+
+async def test_what_is_not_acknowledged_comes_again_unless_it_was_recorded(rig):
+    async with rig.connected() as session:
+        receipts = []
+        for count, payload in enumerate(["acknowledged", "recorded", "neither"], 1):
+            rig.client.send("in/a", payload)
+            await until(lambda count=count: len(rig.payloads) == count)
+            receipts.append(session.receipt())
+        session.acknowledge(receipts[0])
+    rig.client.send("in/a", "while away")
+    rig.batches.clear()
+    async with rig.connected([receipts[1].record]):
+        await until(lambda: b"while away" in rig.payloads)
+    assert rig.payloads == [b"neither", b"while away"]
+
+
+async def test_a_ping_lets_the_record_go(rig):
+    async with rig.connected() as session:
+        rig.client.send("in/a", "1")
+        await until(lambda: rig.payloads)
+        receipt = session.receipt()
+        session.acknowledge(receipt)
+        await until(lambda: session.receipt().dropped_through == receipt.number)
+
+
+async def test_output_beyond_the_window_all_arrives(rig):
+    async with rig.connected() as session:
+        for i in range(300):
+            session.outbox.retain(f"streamfilter/{i}", b"replaced")
+            session.outbox.retain(f"streamfilter/{i}", b"%d" % i)
+        session.publish(["streamfilter/fast"] * 2000, [b"x" * 5000] * 1999 + [b"last"], 0, False)
+        session.flush()
+        await until(
+            lambda: not session.outbox and rig.client.latest.get("streamfilter/fast") == "last"
+        )
+    expected = {f"streamfilter/{i}": str(i) for i in range(300)} | {
+        "streamfilter/status": "offline"
+    }
+    assert retained(rig.mosquitto.port) == expected
+
+
+async def test_pausing_stops_the_reading_and_keeps_the_link(rig):
+    async with rig.connected() as session:
+        session.pause(True)
+        link = session.link
+        session.ping()
+        session.flush()
+        rig.client.send("in/a", "1")
+        await asyncio.sleep(1.3)
+        assert (rig.payloads, session.link) == ([], link)
+        session.pause(False)
+        await until(lambda: rig.payloads)
+
+
+async def test_the_will_and_reconnection(rig):
+    async with rig.connected() as session:
+        await until(lambda: not session.outbox)
+        first = session.link
+        first.abort(LinkError("cut"))
+        await until(lambda: session.link not in (first, None) and not session.outbox)
+        statuses = [
+            await asyncio.to_thread(rig.client.next, "streamfilter/status") for _ in range(3)
+        ]
+    assert [status.payload for status in statuses] == [b"online", b"offline", b"online"]
+
+
+async def test_an_old_subscription_is_dropped(rig):
+    async with rig.connected(wanted=["old/#"]):
+        pass
+    async with rig.connected(subscribed=["old/#"]):
+        rig.client.send("old/a", "old")
+        rig.client.send("in/a", "new")
+        await until(lambda: rig.payloads)
+    assert rig.payloads == [b"new"]
+
+
+@pytest.mark.parametrize("scheme", ["mqtt", "ws"])
+@pytest.mark.parametrize(
+    "limit", ["max_qos 0", "retain_available false", "max_inflight_messages 1"]
+)
+async def test_the_brokers_limits_are_kept(stack, tmp_path, scheme, limit):
+    rig = Rig(stack, tmp_path, scheme, "5", f"{limit}\nmax_packet_size 500\nmax_keepalive 10")
+    async with rig.connected() as session:
+        link = session.link
+        session.publish(["streamfilter/big"] * 2, [b"x" * 500, b"small"], 0, True)
+        for i in range(20):
+            session.outbox.retain(f"streamfilter/{i}", b"1")
+        session.flush()
+        await until(lambda: "streamfilter/19" in rig.client.latest)
+        assert (session.link, session.dropped, link.terms.keepalive) == (link, 1, 10)
+        assert rig.client.latest["streamfilter/big"] == "small"

@@ -1,0 +1,35 @@
+from streamfilter.mqtt.outbox import MAX_QUEUED_BYTES, Outbox
+
+
+def sent_by(outbox, window):
+    sent = []
+    outbox.send(window, lambda topic, payload, retain: sent.append((topic, payload)) or len(sent))
+    return sent
+
+
+def test_an_unconfirmed_state_goes_again_unless_it_was_replaced():
+    outbox = Outbox([])
+    for topic in "abc":
+        outbox.retain(topic, b"old")
+    assert len(sent_by(outbox, 2)) == 2
+    outbox.retain("a", b"new")
+    outbox.recall()
+    assert sent_by(outbox, 9) == [("b", b"old"), ("c", b"old"), ("a", b"new")]
+
+
+def test_clearing_follows_what_it_erases_and_is_remembered_until_confirmed():
+    outbox = Outbox([])
+    outbox.queue("a", b"belief", True)
+    outbox.retain("a", b"")
+    assert sent_by(outbox, 9) == [("a", b"belief"), ("a", b"")]
+    outbox.confirm(1)
+    assert outbox.uncleared_changes == {"a": True}
+    outbox.confirm(2)
+    assert (outbox.uncleared_changes, outbox.queued_bytes) == ({"a": False}, 0)
+
+
+def test_the_queue_is_bounded():
+    outbox, payload = Outbox([]), bytes(2**20)
+    assert (
+        sum(outbox.queue("a", payload, False) for _ in range(1000)) == MAX_QUEUED_BYTES // 2**20 + 1
+    )
