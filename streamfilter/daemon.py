@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sqlite3
 import sys
@@ -60,6 +61,7 @@ class Daemon:
         self._update_and_publish(arrival)
         self.session.flush()
         self.monitor.note_batch(len(batch.topics), time.perf_counter() - batch.read_at)
+        os.sched_yield()  # a broker on this processor passes the output on before we commit
         self._uncommitted += max(len(batch.topics), 10)
         self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
         self._dirty.set()  # wakes _commit_and_acknowledge

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import repeat
 
 import msgspec
@@ -133,9 +134,9 @@ class Engine:
         names, known = readings.entities, self.entities.rows
         outcomes = np.zeros(len(names), np.uint8)
         named: dict[int, str] = {}
+        with suppress(KeyError):
+            return np.fromiter(map(known.__getitem__, names), np.int64, len(names)), outcomes, named
         rows = np.fromiter(map(known.get, names, repeat(-1)), np.int64, len(names))
-        if len(rows) == 0 or rows.min() >= 0:
-            return rows, outcomes, named
         strangers = np.flatnonzero(rows < 0)
         for i, kind in zip(strangers.tolist(), readings.events[strangers, KIND], strict=True):
             if names[i] in known:

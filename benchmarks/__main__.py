@@ -1,0 +1,19 @@
+"""python -m benchmarks [PART...]"""
+
+import os
+import sys
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for every contestant; the matrices are small
+
+from benchmarks import live, offline, workers
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(live.throughput, live.jobs, live.latency, live.scale, live.shapes),
+        *(offline.gaps, offline.library, offline.files, offline.starts, workers.kafka),
+    )
+}
+
+for name in sys.argv[1:] or PARTS:
+    PARTS[name]()

@@ -1,0 +1,86 @@
+"""The work that is measured: a filter, and messages sampled from its model."""
+
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Job:
+    """The defaults are the standard job."""
+
+    states: int = 8
+    sensors: int = 3
+    entities: int = 10_000
+    messages: int = 400_000
+    inputs: int = 1
+    form: str = "flat"  # or nested, bare, stamped
+    padding: int = 0
+    timed: bool = False
+    keys: dict = field(default_factory=dict)
+
+    @property
+    def names(self):
+        return [f"x{i}" for i in range(self.sensors)]
+
+    def parameters(self):
+        """The transition matrix, and the means as sensors by states. Every sd is 1."""
+        random = np.random.default_rng(0)
+        moves = 0.95 * np.eye(self.states) + 0.05 * random.dirichlet(
+            np.ones(self.states), self.states
+        )
+        return moves, random.normal(0, 2, (self.sensors, self.states))
+
+    def filter(self):
+        moves, means = self.parameters()
+        held = {"hold": "1h"} if self.timed else {}
+        sensors = {
+            name: {"type": "gaussian", "mean": mean.tolist(), "sd": [1] * self.states} | held
+            for name, mean in zip(self.names, means, strict=True)
+        }
+        model = {"states": [f"s{i}" for i in range(self.states)], "sensors": sensors}
+        model |= (
+            {"step": "1s", "dwell": ["10m"] * self.states}
+            if self.timed
+            else {"transitions": moves.tolist()}
+        )
+        leaf = "{sensor}" if self.form == "bare" else "data"
+        keys = {
+            "nested": {"fields": {n: f"uplink.decoded.{n}" for n in self.names}},
+            "stamped": {"time": "t"},
+        }
+        inputs = [
+            {"topic": f"in{i}/{{entity}}/{leaf}"} | keys.get(self.form, {})
+            for i in range(self.inputs)
+        ]
+        return {"model": model, "inputs": inputs, "predict": [1, 10]} | self.keys
+
+    def stream(self):
+        """Topics and payloads. Each round has one message for every entity, in a random order."""
+        random, (_, means) = np.random.default_rng(1), self.parameters()
+        states, start = random.integers(self.states, size=self.entities), time.time() - 10**7
+        extra = {"log": "x" * self.padding} if self.padding else {}
+        for count in range(0, self.messages, self.entities):
+            moving = np.flatnonzero(random.random(self.entities) < 0.05)
+            states[moving] = random.integers(self.states, size=len(moving))
+            values = (
+                (means.T[states] + random.normal(size=(self.entities, self.sensors)))
+                .round(3)
+                .tolist()
+            )
+            for entity in random.permutation(self.entities).tolist():
+                root, reading = (
+                    f"in{entity % self.inputs}/e{entity}",
+                    dict(zip(self.names, values[entity], strict=True)),
+                )
+                if self.form == "bare":
+                    name = self.names[count // self.entities % self.sensors]
+                    yield f"{root}/{name}", msgspec.json.encode(reading[name])
+                    continue
+                if self.form == "nested":
+                    reading = {"id": entity, "uplink": {"port": 2, "decoded": reading}}
+                elif self.form == "stamped":  # every 10 s, so a dozen are within `late`
+                    reading["t"] = round(start + 10 * (count // self.entities), 3)
+                yield f"{root}/data", msgspec.json.encode(reading | extra)
