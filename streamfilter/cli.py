@@ -1,6 +1,7 @@
 """The command line. Each command is the module of its name in `commands`, loaded only if used."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -27,6 +28,8 @@ def main(arguments: list[str] | None = None) -> int:
         for stop in (signal.SIGTERM, signal.SIGINT):  # until there is something to tidy up
             signal.signal(stop, lambda *_: os._exit(0))
     if options.command == "run":
+        sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # numba would load it in vain
+        gc.disable()  # until it is ready
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         import_module(f"streamfilter.commands.{options.command}").main(options)

@@ -192,6 +192,7 @@ class Daemon:
         with self._writer:
             async with serve(self.monitor, *self.config.http):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
+                gc.enable()
                 try:
                     await self._work()
                 except* UserError as errors:

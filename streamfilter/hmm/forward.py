@@ -7,7 +7,7 @@ rules a state out. Zero means impossible.
 
 import math
 
-from streamfilter.hmm.jit import Floats, Ints, kernel
+from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
 
 LOG_TINY = math.log(1e-200)
 # A sum at least this large is exact in float64 even though it left the packed terms out.
@@ -28,22 +28,24 @@ def log_of(packed: float) -> float:
     return packed if packed < 0 else -math.inf
 
 
-@kernel
+@fused_kernel
 def copy(source: Floats, target: Floats) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@kernel
+@fused_kernel
 def predict(belief: Floats, transitions: Floats, prior: Floats) -> None:
     """Move the belief one step along the chain, into `prior`."""
     states = len(belief)
     for j in range(states):
         prior[j] = 0.0
-    for i in range(states):
-        share = max(belief[i], 0.0)
+    last = states - 1
+    for i in range(0, states, 2):  # two rows a pass halve the loads and stores of `prior`
+        k = min(i + 1, last)
+        a, b = max(belief[i], 0.0), max(belief[k], 0.0) if k > i else 0.0
         for j in range(states):
-            prior[j] += share * max(transitions[i, j], 0.0)
+            prior[j] += a * max(transitions[i, j], 0.0) + b * max(transitions[k, j], 0.0)
     for j in range(states):
         if prior[j] < EXACT_SUM:
             prior[j] = pack(_log_inflow(belief, transitions, j))
@@ -59,7 +61,7 @@ def _log_inflow(belief: Floats, transitions: Floats, j: int) -> float:
     return total
 
 
-@kernel
+@fused_kernel
 def update(prior: Floats, log_likelihood: Floats, belief: Floats) -> float:
     """Weigh the prior by the evidence, into `belief`, and return ln P(evidence).
 
@@ -78,11 +80,11 @@ def update(prior: Floats, log_likelihood: Floats, belief: Floats) -> float:
         fit = log_likelihood[j] - best
         belief[j] = prior[j] * math.exp(fit) if prior[j] > 0 and fit > LOG_TINY else 0.0
         total += belief[j]
-    ordinary = total > 1e-50
+    ordinary, scale = total > 1e-50, 1 / total
     log_total = math.log(total) if ordinary else _log_total(prior, log_likelihood, best)
     for j in range(states):
         if ordinary and belief[j] > EXACT_SUM:
-            belief[j] /= total
+            belief[j] *= scale
         else:
             belief[j] = pack(log_of(prior[j]) + (log_likelihood[j] - best) - log_total)
     if not ordinary:

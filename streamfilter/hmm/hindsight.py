@@ -3,10 +3,10 @@
 import math
 
 from streamfilter.hmm.forward import EXACT_SUM, copy, log_of
-from streamfilter.hmm.jit import Floats, Ints, kernel
+from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
 
 
-@kernel
+@fused_kernel
 def smooth_step(
     filtered: Floats,
     arrivals: Floats,
@@ -59,20 +59,23 @@ def smooth_sequences(
             copy(spare, beliefs[t])
 
 
-@kernel
+@fused_kernel
 def extend_paths(scores: Floats, log_transitions: Floats, extended: Floats) -> None:
     """The score of the best path into each state, one step on and before its evidence."""
     states = len(scores)
     for j in range(states):
         extended[j] = -math.inf
-    for i in range(states):
-        score = scores[i]
+    last = states - 1
+    for i in range(0, states, 4):  # four rows a pass; repeating the last is harmless
+        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = scores[i], scores[i1], scores[i2], scores[i3]
         for j in range(states):
-            through = score + log_transitions[i, j]
-            extended[j] = through if through > extended[j] else extended[j]
+            first = max(a + log_transitions[i, j], b + log_transitions[i1, j])
+            second = max(c + log_transitions[i2, j], d + log_transitions[i3, j])
+            extended[j] = max(extended[j], max(first, second))
 
 
-@kernel
+@fused_kernel
 def weigh_paths(extended: Floats, log_likelihood: Floats, scores: Floats) -> None:
     """Add the evidence, unless it is impossible, and keep the best score at zero."""
     best = -math.inf
@@ -82,7 +85,7 @@ def weigh_paths(extended: Floats, log_likelihood: Floats, scores: Floats) -> Non
         scores[j] = extended[j] + log_likelihood[j] - best if best > -math.inf else extended[j]
 
 
-@kernel
+@fused_kernel
 def best_origin(scores: Floats, log_transitions: Floats, state: int) -> int:
     """The state before `state` on its best path, or the best last state if `state` is -1."""
     origin, best = 0, -math.inf

@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 enabled = True
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, fuse: bool = False) -> Function:
     """Compile a function on first use. It may slice the arrays it is given, but allocate none."""
     if not enabled:
         return function
@@ -27,7 +27,9 @@ def kernel(function: Function) -> Function:
 
     # Without numba's runtime (`_nrt`), slices are not reference-counted, which is most of the
     # cost of a small step.
-    compiled = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(error_model="numpy", forceinline=fuse, _nrt=False, no_cfunc_wrapper=True)(
+        function
+    )
     # Otherwise a callee is compiled once more for each constant that it is passed.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda types, named: resolve(
@@ -40,6 +42,11 @@ def kernel(function: Function) -> Function:
         compiled.enable_caching()
     config.CACHE_DIR = chosen
     return cast(Function, compiled)
+
+
+def fused_kernel(function: Function) -> Function:
+    """A kernel that runs at every step, where calling it would cost as much as its work."""
+    return kernel(function, fuse=True)
 
 
 def inlined(function: Function) -> Function:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfilter.hmm.chain import Chain, exponential
-from streamfilter.hmm.inference import Sequences, filtered, smoothed
+from streamfilter.hmm.inference import Sequences, smoothed
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.parameters import shares_from
@@ -19,7 +19,7 @@ RAREST_MOVE = 1e-9  # per step; lower than for readings, as a step may be a mill
 
 class Learned(NamedTuple):
     model: Hmm
-    log_likelihood: float
+    log_likelihood: float  # as last computed, which may be one iteration back
     iterations: int
 
 
@@ -42,7 +42,7 @@ def learn(
         chain = _reestimate_chain(model.chain, beliefs[starts].sum(axis=0), moves)
         model = replace(model, chain=chain, sensors=reestimate_sensors(model, data.values, beliefs))
         before = log_likelihood
-    return Learned(model, filtered(model, data).log_likelihood, iterations)
+    return Learned(model, before, iterations)
 
 
 def reestimate_sensors(model: Hmm, values: Floats, beliefs: Floats) -> tuple[Sensor, ...]:

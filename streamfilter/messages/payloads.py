@@ -91,7 +91,9 @@ def typed_decoder(
         below = [path for path in leaves if path[: len(prefix)] == prefix]
         if prefix in below or any(path[len(prefix)].isdecimal() for path in below):
             raise ValueError(prefix)
-        keys = {f"f{i}": key for i, key in enumerate({path[len(prefix)] for path in below})}
+        keys = {
+            f"f{i}": key for i, key in enumerate(dict.fromkeys(path[len(prefix)] for path in below))
+        }
         fields = []
         for name, key in keys.items():
             path = (*prefix, key)

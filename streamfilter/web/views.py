@@ -72,17 +72,20 @@ def _beliefs(active: Filter, rows: Ints, now: float) -> list[dict[str, Any]]:
 def _evidence(active: Filter, row: int, now: float) -> dict[str, Any]:
     """Each sensor's last value, and its pull: the belief it alone would give from even odds."""
     model = active.plan.model
-    latest, counted = active.engine.latest_values(row), active.engine.evidence(row, now)
+    latest, in_step = active.engine.latest_values(row), active.engine.evidence(row, now)
     evidence = {}
     for sensor, column in model.placed:
-        scores = sensor.log_likelihoods(counted[None], column)
-        pull = normalised(np.exp(scores[0] - scores.max())) if scores.max() > -np.inf else None
+        columns = slice(column, column + sensor.width)
+        in_force = not np.isnan(in_step[columns]).all()
+        basis = (in_step if in_force or sensor.reduce in ("changed", "count") else latest)[columns]
+        (scores,), pull = sensor.log_likelihoods(basis[None]), None
+        if not np.isnan(basis).all() and scores.max() > -np.inf:
+            shares = normalised(np.exp(scores - scores.max())).round(6).tolist()
+            pull = dict(zip(model.states.names, shares, strict=True))
         values = {channel.name: channel.show(latest) for channel in sensor.channels(column)}
-        silent = np.isnan(counted[column : column + sensor.width]).all()
         evidence[sensor.name] = {
             "value": values.get(sensor.name, values),
-            "pull": None
-            if silent or pull is None
-            else dict(zip(model.states.names, pull.round(6).tolist(), strict=True)),
+            "pull": pull,
+            "in_force": in_force,
         }
     return evidence

@@ -37,9 +37,14 @@ def narrowest(values: Floats) -> float:
 
 @kernel
 def _accumulate(values: Floats, weights: Floats, near: Floats, sums: Floats) -> None:
-    for t in range(len(values)):
+    for start in range(0, len(values), 64):  # a block stays in cache while each state reads it
         for state in range(len(near)):
-            weight, offset = weights[t, state], values[t] - near[state]
-            sums[0, state] += weight
-            sums[1, state] += weight * offset
-            sums[2, state] += weight * offset * offset
+            total = first = second = 0.0
+            for t in range(start, min(start + 64, len(values))):
+                weight, offset = weights[t, state], values[t] - near[state]
+                total += weight
+                first += weight * offset
+                second += weight * offset * offset
+            sums[0, state] += total
+            sums[1, state] += first
+            sums[2, state] += second

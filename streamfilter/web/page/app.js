@@ -122,10 +122,10 @@ function drawDetail(filter, entity, now) {
   const { states } = filter;
   const marks = marksOf(filter, entity, now);
   const section = (title, rows) => (rows.length ? [el("h3", {}, title), ...rows] : []);
-  const reason = ([sensor, { value, pull }]) =>
+  const reason = ([sensor, { value, pull, in_force }]) =>
     pair(
-      el("span", {}, `${sensor} `, el("b", {}, spell(value))),
-      pull ? gauge(states, pull) : el("span", { class: "quiet" }, "no evidence in this step"),
+      el("span", {}, `${sensor} `, el("b", {}, spell(value)), el("span", { class: "quiet" }, in_force ? "" : " earlier")),
+      pull ? gauge(states, pull) : el("span", { class: "quiet" }, "no evidence"),
     );
   const forecast = ([horizon, shares]) =>
     pair(el("span", {}, `in ${horizonName(horizon)}, `, el("b", {}, likeliest(shares)[0])), gauge(states, shares));
