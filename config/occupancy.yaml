@@ -11,12 +11,12 @@ filters:
         # It speaks only on change, so its value is held; a battery sensor may be quiet for a day.
         motion: {type: boolean, p: {empty: 0.0001, occupied: 0.1}, hold: 25h}
     inputs:
-      # Each sensor is one room, under its friendly name. To join several sensors into a room,
-      # name them like `kitchen/motion 1` and use the topic zigbee2mqtt/{entity}/+ here and below.
+      # Each motion sensor is one room, under its friendly name. docs/guides.md joins several.
       - topic: zigbee2mqtt/{entity#}
         fields: {motion: occupancy}
       - topic: zigbee2mqtt/{entity#}/availability
         availability: [motion]
     predict: [15m]
     switch_at: 0.7
+    publish: {min_change: 0.02}
     homeassistant: false  # true makes each room appear in Home Assistant

@@ -29,7 +29,7 @@ def test_umbrella_and_the_chain(broker, client, launch, protocol):
     )
     assert (daemon.metric("messages_total"), daemon.metric("broker_connected")) == (3, 1)
     assert daemon.api("/f/guard")["evidence"] == {
-        "umbrella": {"value": True, "pull": {"rain": 0.818182, "dry": 0.181818}}
+        "umbrella": {"value": True, "pull": {"rain": 0.818182, "dry": 0.181818}, "in_force": True}
     }
     assert (daemon.get("/healthz")[0], daemon.get("/api/f/nobody")[0]) == (200, 404)
     assert client.latest["streamfilter/status"] == "online"

@@ -1,0 +1,148 @@
+"""The docs' examples run, and their reference leaves nothing out."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from streamfilter import Model
+from streamfilter.cli import parser
+from streamfilter.commands.schema import schema
+from streamfilter.config import load
+from streamfilter.documents import load_yaml
+from streamfilter.messages.filter import REASONS
+from streamfilter.web import views
+from tests.support.kafka import WORKER, Cluster
+from tests.support.models import ROOM, T0, Bench, config, plan
+from tests.support.processes import COMMAND, ROOT, Process, cli, eventually
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXT = {page.stem: page.read_text() for page in PAGES}
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "config", "config")
+    return tmp_path
+
+
+def test_configs_models_and_python_work(folder):
+    everything = "\n".join(text for page, text in TEXT.items() if page != "recipes")
+    for block in blocks(everything, "yaml"):
+        Path("example.yaml").write_text(block)
+        assert load(Path("example.yaml"))
+    (example,) = blocks(everything, "python")
+    exec(example, {})
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+
+
+RECIPES = dict(
+    re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", TEXT["recipes"], re.MULTILINE | re.DOTALL)
+)
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+def test_a_recipe_reads_its_messages(folder, recipe):
+    (inputs,), (examples,) = blocks(recipe, "yaml"), blocks(recipe, "text")
+    Path("inputs.yaml").write_text(inputs)
+    level = {"type": "gaussian", "mean": [0, 1], "sd": [9, 9]}
+    sensors = ROOM["sensors"] | dict.fromkeys(["power", "temperature", "kitchen", "study"], level)
+    sensors["people"] = {"type": "poisson", "rate": [0.1, 1]}
+    used = {name: sensor for name, sensor in sensors.items() if name in recipe}
+    bench = Bench(plan(ROOM | {"sensors": used}, load_yaml(Path("inputs.yaml"))))
+    for example in examples.splitlines():
+        topic, payload, _, outcome = example.split("  ")
+        (belief,) = bench.send(topic, payload.encode())
+        entity, said = outcome.rsplit(": ", 1)
+        assert (belief["entity"], bench.problems) == (entity, [])
+        assert (belief["state"] == "unknown") == (said == "unknown")
+        if said != "unknown":
+            sensor, value = said.split(" = ")
+            view = views.entity(bench.filter, 0, T0 * 1e6, with_history=False)
+            assert view["evidence"][sensor]["value"] == json.loads(value)
+
+
+def write_data():
+    sensors = {
+        "light": {"type": "gaussian", "mean": [20, 400], "sd": [90, 150]},
+        "co2": {"type": "gaussian", "mean": [500, 900], "sd": [200, 300]},
+    }
+    office = Model(
+        {"states": ["no", "yes"], "transitions": [[0.98, 0.02], [0.03, 0.97]], "sensors": sensors}
+    )
+    for seed, name in enumerate(["office.csv", "another-day.csv"]):
+        path, readings = office.sample(1440, seed)
+        pd.DataFrame(readings | {"occupied": path}).to_csv(name, index=False)
+
+
+SCRIPTS = [
+    (page, lines)
+    for page, text in TEXT.items()
+    for section in text.split("\n## ")
+    if (lines := re.findall("^streamfilter (.*)", "".join(blocks(section, "sh")), re.MULTILINE))
+]
+
+
+@pytest.mark.parametrize(("page", "lines"), SCRIPTS, ids=[lines[0] for _, lines in SCRIPTS])
+def test_commands_run(folder, broker, launch, stack, page, lines):
+    write_data()
+    daemon = None
+    for line in lines:
+        command, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
+        if command == "run":
+            daemon = launch(load_yaml(Path(arguments[0])))
+        elif command == "kafka":
+            Path(arguments[0]).write_text(blocks(TEXT[page], "yaml")[0])
+            settings = load_yaml(Path(arguments[0]))
+            settings["kafka"] |= stack.enter_context(Cluster()).section
+            assert launch(settings, command=WORKER, cwd=ROOT).stop() == 0
+        elif command == "record":
+            recorder = stack.enter_context(
+                Process([*COMMAND, command, *arguments], folder / "record.log")
+            )
+            recorder.wait_for_log("recording from")
+            cli("simulate", arguments[0], "--steps", 20, "--interval", "10ms")
+            assert recorder.stop() == 0
+        else:
+            cli(command, *arguments)
+        if command == "init":  # the docs say to set the broker
+            written = Path(f"{arguments[0]}.yaml")
+            written.write_text(written.read_text().replace("mqtt://localhost:1883", broker.url))
+        if command in ("send", "simulate"):
+            eventually(lambda daemon=daemon: daemon.metric("messages_total") > 0)
+
+
+def test_every_key_command_option_and_reason_is_in_the_reference():
+    keys = {
+        key for part in schema("config")["$defs"].values() for key in part.get("properties", ())
+    }
+    reference = TEXT["config"] + TEXT["models"] + TEXT["kafka"]
+    assert [key for key in keys if f"`{key}`" not in reference] == []
+    assert [reason for reason in REASONS if f"`{reason}`" not in TEXT["outputs"]] == []
+    for name, command in parser()._subparsers._group_actions[0].choices.items():
+        assert TEXT["commands"].count(f"| `streamfilter {name}") == 1
+        flags = [flag for action in command._actions[1:] for flag in action.option_strings]
+        assert [flag for flag in flags if flag not in TEXT["commands"]] == []
+
+
+def test_every_metric_is_in_the_reference_once(broker, launch):
+    served = re.findall(r"# TYPE streamfilter_(\w+)", launch(config(broker.url)).get("/metrics")[1])
+    table = TEXT["outputs"].partition("| Metric |")[2].partition("\n\n")[0]
+    listed = re.findall(r"`(\w+)`", " ".join(row.split("|")[1] for row in table.splitlines()[2:]))
+    assert sorted(listed) == sorted(served)
