@@ -28,11 +28,15 @@ def main(arguments: list[str] | None = None) -> int:
         for stop in (signal.SIGTERM, signal.SIGINT):  # until there is something to tidy up
             signal.signal(stop, lambda *_: os._exit(0))
     if options.command == "run":
-        sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # numba would load it in vain
-        gc.disable()  # until it is ready
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # Start sooner: numba would load scipy in vain, and loading modules leaves no garbage.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    gc.disable()
     try:
-        import_module(f"streamfilter.commands.{options.command}").main(options)
+        command = import_module(f"streamfilter.commands.{options.command}")
+        gc.freeze()
+        gc.enable()
+        command.main(options)
         sys.stdout.flush()
     except UserError as error:
         print(f"streamfilter: {error}", file=sys.stderr)

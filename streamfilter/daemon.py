@@ -75,7 +75,8 @@ class Daemon:
         outlet, retain = active.outlet, self.session.outbox.retain
         self.session.publish(outputs.belief_topics, outputs.beliefs, outlet.qos, outlet.retain)
         for topic, payload in outputs.retained:
-            retain(topic, payload)
+            if self.session.link or not payload:  # every state is told again on connecting
+                retain(topic, payload)
 
     async def _commit_and_acknowledge(self, *, fold: bool = False) -> None:
         """One commit takes all that arrived during the last, so nothing waits to fill a group."""
@@ -121,7 +122,7 @@ class Daemon:
 
     async def _tick(self, active: Filter) -> None:
         """Look at the entities that are due, in slices short enough not to delay messages."""
-        if len(expired := active.engine.expired(now())[:2000]):
+        if not self.session.is_backed_up and len(expired := active.engine.expired(now())[:2000]):
             self._publish(active, active.forget(expired))
             self._dirty.set()
         rows, size = active.watch.due(now()), 8
@@ -192,7 +193,6 @@ class Daemon:
         with self._writer:
             async with serve(self.monitor, *self.config.http):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
-                gc.enable()
                 try:
                     await self._work()
                 except* UserError as errors:

@@ -40,14 +40,14 @@ class Connector:
         login: Login,
         session: Session,
         subscribed: list[str],
-        on_subscribed: Callable[[], None],
+        on_connected: Callable[[], None],
     ) -> None:
         """`subscribed` is what the broker's session may still hold from an earlier run."""
         self.broker, self.login, self.session = broker, login, session
         self.subscribed = subscribed
         self.ready = False
         self.connections = 0
-        self._on_subscribed = on_subscribed
+        self._on_connected = on_connected
         self._wanted: list[str] = []
         self._optional: set[str] = set()
         self._wanted_changed = asyncio.Event()
@@ -146,6 +146,7 @@ class Connector:
         return link
 
     async def _serve(self, link: Link) -> LinkError:
+        self._on_connected()
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(chore(link)) for chore in (self._subscribe, self._watch)]
             error = await asyncio.shield(link.lost)
@@ -170,7 +171,6 @@ class Connector:
                     granted.update(name for name, code in answers if self._check(name, code))
                 if not complete:
                     self.session.outbox.retain(self.login.will_topic, b"online")
-                    self._on_subscribed()
                     self.session.flush()
                 complete, self.ready = True, granted >= set(wanted) - self._optional
                 with suppress(TimeoutError):

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from dateutil import parser
 
+from streamfilter.durations import SECOND
 from streamfilter.errors import quoted
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.values import BadValue
 from streamfilter.messages.stamps import from_datetime, parse_stamp
 from streamfilter.offline.cells import BadCell
 
+_SERIAL_DATES = 36526, 54789  # the years 2000 to 2050
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")
 
 
@@ -24,7 +26,7 @@ class Dates:
     ) -> None:
         """`order` is dmy or mdy. Without it, the whole column is searched for a date that tells."""
         self._zone, self._order, self._whole_column = zone, order, whole_column
-        self._previous = 0.0
+        self._previous, self._is_first = 0.0, True
 
     def parse(self, cells: Any) -> Floats:
         if isinstance(cells, np.ndarray):
@@ -33,6 +35,12 @@ class Dates:
         try:
             for cell in cells:
                 self._previous = self._stamp(cell)
+                if self._is_first and _SERIAL_DATES[0] < self._previous / SECOND < _SERIAL_DATES[1]:
+                    raise BadValue(
+                        f"{quoted(cell)} looks like a spreadsheet's count of days; format the "
+                        "column as dates or, if it counts seconds, start it from 0"
+                    )
+                self._is_first = False
                 stamps.append(self._previous)
         except BadValue as error:
             raise BadCell(len(stamps), str(error)) from None

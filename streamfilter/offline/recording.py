@@ -10,13 +10,14 @@ import msgspec
 
 from streamfilter.errors import UserError
 from streamfilter.offline.cells import FORMULA_STARTS
+from streamfilter.offline.tables import JSON_ENDINGS
 
 
 class Recording:
     """CSV or JSON Lines, by the file's ending. Each row is written whole, as it comes."""
 
     def __init__(self, path: Path, sensors: list[str]) -> None:
-        if path.suffix.lower() not in (".csv", ".jsonl", ".ndjson", ".json"):
+        if path.suffix.lower() not in (".csv", *JSON_ENDINGS):
             raise UserError("must end in .csv or .jsonl")
         if {"time", "entity"} & set(sensors):
             raise UserError("a sensor called `time` or `entity` would clash with those columns")

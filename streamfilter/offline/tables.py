@@ -19,6 +19,7 @@ from streamfilter.offline.delimited import find_layout, read_rows
 
 CHUNK_ROWS = 16384
 EMPTY = ""  # a cell with nothing in it, in a table of any kind
+JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 HISTORY_COLUMNS = ("entity_id", "state", "last_changed")
 
 
@@ -77,7 +78,7 @@ def open_table(path: Path, wanted: list[str], columns: list[str] | None) -> Tabl
         start = file.read(4096)
     if start.startswith(b"PAR1"):
         return _parquet(path)
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    if path.suffix.lower() in JSON_ENDINGS or start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{":
         return _json_lines(path)
     spellings = {_bare(name) for name in (*wanted, *HISTORY_COLUMNS)}
     layout = find_layout(path, lambda name: _bare(name) in spellings, columns)
@@ -108,7 +109,9 @@ def _json_lines(path: Path) -> Table:
                         f"line {number}: {error.detail}; put one object on each line"
                     ) from None
                 if not isinstance(row, dict):
-                    raise UserError(f"line {number}: {quoted(row)} is not an object")
+                    raise UserError(
+                        f"line {number}: {quoted(row)} is not an object; put one on each line"
+                    )
                 yield number, row
 
     def chunks() -> Iterator[Chunk]:
