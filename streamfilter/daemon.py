@@ -8,11 +8,15 @@ import signal
 import sqlite3
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import wraps
+from typing import ParamSpec
 
 from streamfilter.clock import now
 from streamfilter.config import Config, load_config
+from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, in_file
 from streamfilter.messages.filter import Filter, Outputs, warm_up
 from streamfilter.messages.outlet import status_topic
@@ -30,6 +34,24 @@ log = logging.getLogger(__name__)
 TICK = 0.1
 SLICE = 0.005  # the seconds of timer work between chances to read
 MAX_UNCOMMITTED = 100_000  # messages, counting each batch as at least 10; then reading stops
+BACKLOG_GRACE = 600.0  # seconds
+FORGOTTEN_A_TICK = 2000
+
+P = ParamSpec("P")
+
+
+def _or_exit(change: Callable[P, None]) -> Callable[P, None]:
+    """A change that fails half-way must not be committed, and the last commit is always safe."""
+
+    @wraps(change)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> None:
+        try:
+            change(*arguments, **keywords)
+        except Exception:
+            log.exception("stopping at once; nothing that was acknowledged is lost")
+            os._exit(1)
+
+    return guarded
 
 
 class Daemon:
@@ -51,6 +73,7 @@ class Daemon:
         self._adopt(config)
         self._offer_gauges()
 
+    @_or_exit
     def process(self, batch: Batch) -> None:
         """Decode, update, publish; then commit and, only after that, acknowledge."""
         arrival = now()
@@ -122,9 +145,7 @@ class Daemon:
 
     async def _tick(self, active: Filter) -> None:
         """Look at the entities that are due, in slices short enough not to delay messages."""
-        if not self.session.is_backed_up and len(expired := active.engine.expired(now())[:2000]):
-            self._publish(active, active.forget(expired))
-            self._dirty.set()
+        self._forget_expired(active)
         rows, size = active.watch.due(now()), 8
         while len(rows) and self.monitor.filters.get(active.plan.name) is active:
             if self.session.is_backed_up:
@@ -138,6 +159,15 @@ class Daemon:
             await asyncio.sleep(0)
         self.session.flush()
 
+    def _forget_expired(self, active: Filter) -> None:
+        # After an outage, an entity that seems quiet may have readings waiting at the broker.
+        grace = min(active.plan.rules.forget_after / SECOND, BACKLOG_GRACE)
+        if self.connector.seconds_ready >= grace and not self.session.is_backed_up:
+            expired = active.engine.expired(now())[:FORGOTTEN_A_TICK]
+            if len(expired):
+                self._publish(active, active.forget(expired))
+                self._dirty.set()
+
     def _adopt(self, config: Config) -> None:
         engines, obsolete = self.store.adopt(config.plans)
         for plan in config.plans.values():
@@ -150,6 +180,7 @@ class Daemon:
             self.session.outbox.retain(topic, b"")
         self._dirty.set()
 
+    @_or_exit
     def reload(self) -> None:
         try:
             config = load_config(self.config.path)

@@ -115,6 +115,9 @@ def _convert(value: Any, kind: Any) -> Any:
         raise UserError(f"expected {' or '.join(wanted)}, found {found}")
     if shape is str:
         return _scalar(value, str if str in fitting else fitting[0])
+    for key in value if shape is dict else ():
+        if value[key] is None and ":" in str(key):  # what follows the colon may be a password
+            raise UserError("needs a space after its colon", str(key).partition(":")[0])
     if get_origin(fitting[0]) is None:
         return _section({_key(_text(key)): item for key, item in value.items()}, fitting)
     items = {}
@@ -146,6 +149,8 @@ def _section(mapping: dict[str, Any], kinds: list[type[Section]]) -> Section:
     fields = _fields(kind)
     values = {}
     for key, item in mapping.items():
+        if "password" in fields and key not in fields and item is None:
+            raise UserError("has a stray word; put a password that has a comma in quotes")
         with at(key):
             if key not in fields:
                 raise unknown("key", key, fields)

@@ -80,6 +80,8 @@ EXAMPLES = sorted([*ROOT.glob("config/**/*.yaml"), *ROOT.glob("deploy/*/streamfi
             'duplicate key "password"',
         ),
         ("filters:", "broker: {password: *s3cret}\nfilters:", "line 1"),
+        ("filters:", "broker: {password:s3cret}\nfilters:", "broker.password: needs a space"),
+        ("filters:", "broker: {password: a,s3cret}\nfilters:", "broker: has a stray word"),
         ("filters:", "broker: {ca: ca.pem}\nfilters:", "broker.ca: is for TLS"),
         ("filters:", "x: &x [*x]\nfilters:", "nested deeper"),
         pytest.param("filters:", f"x: {'[' * 5000}\nfilters:", "line 1", id="deep"),

@@ -47,7 +47,13 @@ def carry_over(old: Engine, new: Engine) -> list[str]:
 def _meaning(channel: Channel) -> tuple[object, ...]:
     sensor = channel.sensor
     states = sensor.states.names if channel.width > 1 else None
-    return sensor.words, states, sensor.reduce == "count"
+    return (
+        sensor.words,
+        states,
+        channel.native,
+        sensor.reduce == "count",
+        sensor.reduce == "changed",
+    )
 
 
 def _shared_columns(old: Engine, new: Engine) -> dict[int, int]:
@@ -76,10 +82,15 @@ def _carry_timelines(old: Engine, new: Engine, records: slice, columns: dict[int
         if column not in columns:
             continue
         cells[..., :size] = _cells(old, source, columns[column])[..., :size]
-        if new.model.step:
+        if new.model.step and not old.model.step:  # nothing is held, so a retained value is news
+            cells[..., timeline.LATEST] = math.nan
+        elif new.model.step:
+            old_hold, old_reducer, _ = old.timing.columns[columns[column]]
             until = cells[..., timeline.HELD_UNTIL]
+            if hold != old_hold and old_hold < math.inf:
+                stands = ~np.isnan(cells[..., timeline.LATEST]) & np.isfinite(until)
+                until[stands & (cells[..., timeline.IS_OFFLINE] == 0)] += hold - old_hold
             np.minimum(until, target[..., timeline.NEWEST] + hold, out=until)
-            old_reducer = old.timing.columns[columns[column], timeline.REDUCER]
             if (old.model.step, old_reducer) != (new.model.step, reducer):
                 cells[..., timeline.REDUCED], cells[..., timeline.WEIGHT] = math.nan, 0
 

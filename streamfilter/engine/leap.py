@@ -8,7 +8,7 @@ import numpy as np
 from streamfilter.hmm.forward import log_of, predict, update
 from streamfilter.hmm.jit import Floats, Ints, kernel
 
-RUNGS = 44  # enough for centuries of millisecond steps
+RUNGS = 64  # one for each bit of a count of steps
 NEGLIGIBLE = 1e-17  # a state this improbable cannot sway the others
 
 

@@ -20,7 +20,16 @@ from streamfilter.engine.events import (
     STAMP,
     VALUES,
 )
-from streamfilter.engine.pending import ARRIVED, EARLIER, EVENT, LATER, LENGTH, OLDEST, WATERMARK
+from streamfilter.engine.pending import (
+    ARRIVED,
+    EARLIER,
+    EVENT,
+    HAS_STAMPS,
+    LATER,
+    LENGTH,
+    OLDEST,
+    WATERMARK,
+)
 from streamfilter.engine.runs import FORK, HEAD, PROJECTION, REWIND, SETTLED, Runs, add_run
 from streamfilter.engine.timeline import BEGUN, HOLD, IS_OFFLINE, LATEST, NEWEST, WIDTH, Timing
 from streamfilter.hmm.forward import copy
@@ -83,15 +92,16 @@ def admit(
         if stamped and head[NEWEST] < UNSET_CLOCK and time > SET_CLOCK:
             pending.clear_queues(timelines.pool, timelines.queues, rows[i : i + 1])
             head[BEGUN] = records[SETTLED, BEGUN] = 0
-        if not head[BEGUN] or time >= head[NEWEST]:
-            queue[ARRIVED] = max(queue[ARRIVED], arrival)
         if stamped:
             _take_stamped(timing, timelines.pool, runs, row, records, queue, event, time, arrival)
         else:
             timeline.take(timing, runs, row, HEAD, head, max(time, head[NEWEST]), event)
+        is_late = stamped and time < head[NEWEST]
+        if not is_late:
+            queue[ARRIVED] = max(queue[ARRIVED], arrival)
         # A late event leaves the head behind what the timer has told, so the timer is due again.
         to_clock = queue[ARRIVED] - head[NEWEST]
-        timeline.ask_for_report(timing, runs, head, i, to_clock, stamped and time < head[NEWEST])
+        timeline.ask_for_report(timing, runs, head, i, to_clock, is_late)
     return len(rows)
 
 
@@ -125,6 +135,8 @@ def _screen(
         return FUTURE
     if head[BEGUN] and time < queue[WATERMARK]:
         return LATE
+    if queue[LENGTH] >= MAX_PENDING and time < pool[int(queue[OLDEST]), EVENT + STAMP]:
+        return LATE
     node = pending.last_node_by(pool, queue, time)
     if node and pool[node, EVENT + STAMP] == time:
         _drop_repeats(timing, pool, node, event)
@@ -148,7 +160,11 @@ def _take_stamped(
     head, settled = records[HEAD], records[SETTLED]
     if not head[BEGUN]:
         queue[WATERMARK] = -math.inf
-    if event[KIND] != OFFLINE and event[KIND] != ONLINE:
+    # A backlog's unstamped events all seem to happen now, which must not cost its stamped ones.
+    if not math.isnan(event[STAMP]):
+        queue[HAS_STAMPS] = 1
+        _keep_availability_before(pool, queue, time)
+    if event[KIND] <= RETAINED and not (queue[HAS_STAMPS] and math.isnan(event[STAMP])):
         queue[WATERMARK] = max(queue[WATERMARK], min(time, arrival) - timing.late)
     while queue[LENGTH]:
         oldest = pool[int(queue[OLDEST]), EVENT:]
@@ -166,6 +182,20 @@ def _take_stamped(
         node = int(queue[OLDEST])
     while node:
         timeline.take(timing, runs, row, HEAD, head, pool[node, EVENT + STAMP], pool[node, EVENT:])
+        node = int(pool[node, LATER])
+
+
+@kernel
+def _keep_availability_before(pool: Floats, queue: Floats, time: float) -> None:
+    """Availability has no stamp, but it is no later than a reading that follows it in order."""
+    node = int(queue[pending.YOUNGEST])
+    while node and pool[node, EVENT + STAMP] > time:
+        if pool[node, EVENT + KIND] <= RETAINED:
+            return
+        node = int(pool[node, EARLIER])
+    node = int(pool[node, LATER] if node else queue[OLDEST])
+    while node:
+        pool[node, EVENT + STAMP] = time
         node = int(pool[node, LATER])
 
 

@@ -7,7 +7,7 @@ from streamfilter.hmm.forward import copy
 from streamfilter.hmm.jit import Floats, Ints, kernel
 
 # An entity's queue. ARRIVED is when its newest stamp arrived; without stamps it is the only field.
-ARRIVED, WATERMARK, OLDEST, YOUNGEST, LENGTH, QUEUE_FIELDS = range(6)
+ARRIVED, WATERMARK, OLDEST, YOUNGEST, LENGTH, HAS_STAMPS, QUEUE_FIELDS = range(7)
 # A node. Node 0 ends every list: its LATER starts the free ones, and its EARLIER counts them.
 EARLIER, LATER, EVENT = range(3)
 

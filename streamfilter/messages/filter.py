@@ -121,12 +121,13 @@ class Filter:
 
     def _retained(self, updates: Updates, news: Bytes) -> list[tuple[str, bytes]]:
         outlet, retained = self.outlet, []
-        if outlet.homeassistant:
+        if outlet.homeassistant or outlet.retain:
             for i in np.flatnonzero(news & watch.FIRST_TOLD).tolist():
-                name = updates.entities[i]
-                payload = announcement(outlet, name, self.encoder.states)
-                retained.append((outlet.discovery_topic(name), payload))
-                news[i] |= watch.NEW_BELIEF  # its probability sensors need a value to start with
+                news[i] |= watch.NEW_BELIEF  # what its readers hold may be from before an outage
+                if outlet.homeassistant:
+                    name = updates.entities[i]
+                    payload = announcement(outlet, name, self.encoder.states)
+                    retained.append((outlet.discovery_topic(name), payload))
         changed = np.flatnonzero(news & watch.NEW_STATE)
         topics = outlet.topics([updates.entities[i] for i in changed.tolist()], "state")
         states = updates.reports[changed, events.STATE].tolist()

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from streamfilter.errors import quoted, unknown
 from streamfilter.hmm.values import BadValue
 
+EARLIEST_YEAR = 1700  # from which on a float holds every microsecond
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)
@@ -41,6 +42,8 @@ def parse_stamp(value: object, zone: tzinfo | None, near: float) -> float:
 
 def from_datetime(moment: datetime, zone: tzinfo | None, near: float) -> float:
     """A moment with no zone is in `zone`, or the machine's. If it occurs twice, `near` decides."""
+    if moment.year < EARLIEST_YEAR:  # such as the zero time of Go and .NET
+        raise BadValue(f"{moment} is before the year {EARLIEST_YEAR}")
     if moment.tzinfo is not None:
         return float((moment - _EPOCH) // _MICROSECOND)
     if zone is UTC:

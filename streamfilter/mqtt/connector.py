@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from streamfilter.logs import Throttled
 from streamfilter.mqtt import link as codes
@@ -52,12 +53,17 @@ class Connector:
         self._optional: set[str] = set()
         self._wanted_changed = asyncio.Event()
         self._speaks_5 = False
+        self._subscribed_at = 0.0
         self._warn = Throttled(log, every=60)
 
     def want(self, subscriptions: list[str], optional: set[str]) -> None:
         self._wanted, self._optional = subscriptions, optional
         self.subscribed = list(dict.fromkeys(self.subscribed + subscriptions))
         self._wanted_changed.set()
+
+    @property
+    def seconds_ready(self) -> float:
+        return time.monotonic() - self._subscribed_at if self.ready else 0.0
 
     async def run(self) -> None:
         wait, strikes = FIRST_WAIT, 0
@@ -157,22 +163,26 @@ class Connector:
         return error
 
     async def _subscribe(self, link: Link) -> None:
-        complete, granted = False, set[str]()
+        granted, is_first = set[str](), True
         with suppress(LinkError):
             while True:
                 self._wanted_changed.clear()
                 wanted = self._wanted
-                for chunk in _chunks([old for old in self.subscribed if old not in wanted]):
-                    await link.unsubscribe(chunk)
-                    self.subscribed = [kept for kept in self.subscribed if kept not in chunk]
-                    granted.difference_update(chunk)
-                for chunk in _chunks([new for new in wanted if new not in granted]):
-                    answers = zip(chunk, await link.subscribe(chunk), strict=False)
-                    granted.update(name for name, code in answers if self._check(name, code))
-                if not complete:
+                new = [name for name in wanted if name not in granted]
+                old = [name for name in self.subscribed if name not in wanted]
+                # New before old, and without waiting, so that no topic is left uncovered.
+                answers = await asyncio.gather(
+                    *map(link.subscribe, _chunks(new)), *map(link.unsubscribe, _chunks(old))
+                )
+                replies = zip(new, chain.from_iterable(filter(None, answers)), strict=False)
+                granted.update(name for name, code in replies if self._check(name, code))
+                granted.difference_update(old)
+                self.subscribed = [name for name in self.subscribed if name not in old]
+                if is_first:
                     self.session.outbox.retain(self.login.will_topic, b"online")
                     self.session.flush()
-                complete, self.ready = True, granted >= set(wanted) - self._optional
+                    is_first, self._subscribed_at = False, time.monotonic()
+                self.ready = granted >= set(wanted) - self._optional
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wanted_changed.wait(), RESUBSCRIBE_AFTER)
 
@@ -200,6 +210,7 @@ class Connector:
                     link.abort(LinkError(f"no answer for {silence:.0f} s"))
             if now - pinged_at >= patience or (session.deliveries.expected and not session.pings):
                 pinged_at = now
+                session.outbox.retry_refused()
                 session.ping()
                 session.flush()
 

@@ -12,6 +12,8 @@ class Outbox:
     def __init__(self, uncleared: list[str]) -> None:
         self._waiting: OrderedDict[Hashable, Message] = OrderedDict()
         self._flying: dict[int, tuple[Hashable, Message]] = {}
+        self._refused: dict[Hashable, Message] = {}
+        self._newest: dict[Hashable, Message] = {}  # of each retained topic, until it is confirmed
         self._serial = count()
         self.queued_bytes = 0  # of the messages that are not merged
         # Nothing else remembers a forgotten entity, so its topics are stored until they are clear.
@@ -25,7 +27,8 @@ class Outbox:
 
     def retain(self, topic: str, payload: bytes) -> None:
         """Replaces whatever is still waiting for that topic."""
-        self._waiting[topic] = (topic, payload, True)
+        self._waiting[topic] = self._newest[topic] = (topic, payload, True)
+        self._refused.pop(topic, None)
         if not payload:
             self._waiting.move_to_end(topic)  # behind any queued message that it must erase
             self._uncleared.add(topic)
@@ -35,7 +38,8 @@ class Outbox:
 
     def cancel_clearing(self, topics: list[str]) -> None:
         for topic in self._uncleared.intersection(topics):
-            self._waiting.pop(topic, None)
+            for messages in (self._waiting, self._refused, self._newest):
+                messages.pop(topic, None)
             self._settle(topic)
 
     def queue(self, topic: str, payload: bytes, retain: bool) -> bool:
@@ -56,18 +60,25 @@ class Outbox:
             else:
                 self._flying[packet_id] = key, message
 
-    def confirm(self, packet_id: int) -> str:
+    def confirm(self, packet_id: int, *, refused: bool = False) -> str:
         """Returns the message's topic."""
         if packet_id not in self._flying:
             return ""
         key, message = self._flying.pop(packet_id)
-        self._done(key, message)
+        if refused and self._newest.get(key) is message:
+            self._refused[key] = message
+        else:
+            self._done(key, message)
         return message[0]
+
+    def retry_refused(self) -> None:
+        self._waiting |= self._refused
+        self._refused.clear()
 
     def recall(self) -> None:
         """The connection is gone: what was unconfirmed goes first on the next."""
         for key, message in reversed(self._flying.values()):
-            if key not in self._waiting:
+            if key != message[0] or self._newest.get(key) is message:
                 self._waiting[key] = message
                 self._waiting.move_to_end(key, last=False)
         self._flying.clear()
@@ -76,8 +87,10 @@ class Outbox:
         topic, payload, _ = message
         if key != topic:
             self.queued_bytes -= len(payload)
-        elif not payload and topic in self._uncleared and topic not in self._waiting:
-            self._settle(topic)
+        elif self._newest.get(topic) is message:
+            del self._newest[topic]
+            if topic in self._uncleared:
+                self._settle(topic)
 
     def _settle(self, topic: str) -> None:
         self._uncleared.remove(topic)

@@ -136,7 +136,7 @@ class Session:
     def on_confirmed(self, confirmations: list[tuple[int, int]]) -> None:
         self.heard_at = time.monotonic()
         for packet_id, code in confirmations:
-            topic = self.outbox.confirm(packet_id)
+            topic = self.outbox.confirm(packet_id, refused=code >= REFUSED)
             if code >= REFUSED:
                 self._drop(
                     topic, f"the broker refused it with code {code:#x}; check its ACL and quota"

@@ -93,7 +93,10 @@ def _screen(model: Hmm, rows: Rows, late: float) -> tuple[Floats, Bytes]:
 def _in_time_order(entities: Ints, stamps: Floats, outcomes: Bytes, *, keeps_empty: bool) -> Ints:
     """The rows that count. With `keeps_empty`, so does one with only a time or a label."""
     counts = outcomes == events.APPLIED
-    counts &= (stamps >= UNSET_CLOCK) | ~np.isin(entities, entities[counts & (stamps > SET_CLOCK)])
+    is_unset, is_set = counts & (stamps < UNSET_CLOCK), counts & (stamps > SET_CLOCK)
+    if is_unset.any():  # as in the engine, a jump from one to the other is a fresh start
+        jumpers = np.setdiff1d(entities[is_set], entities[counts & ~is_unset & ~is_set])
+        counts &= ~(is_unset & np.isin(entities, jumpers))
     if not counts.any():
         raise UserError("has no row with a reading that counts")
     if keeps_empty:

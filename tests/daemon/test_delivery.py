@@ -1,6 +1,8 @@
 """What is acknowledged and when, against a broker played by hand."""
 
 import resource
+import signal
+import time
 
 import mqtt5
 import psutil
@@ -126,3 +128,22 @@ def test_a_broker_that_stops_reading_stops_ours(script, daemon):
     assert applied < 200_000
     script.connection.recv_into(bytearray(1))
     eventually(lambda: script.connection.recv(2**22) and daemon.metric("messages_total") > applied)
+
+
+def test_a_reload_subscribes_before_it_unsubscribes(script, daemon):
+    script.accept()
+    daemon.configure(config(script.url, "5", inputs=[{"topic": "sensors/{entity}/{sensor}"}]))
+    daemon.process.send_signal(signal.SIGHUP)
+    either = mqtt5.SubscribePacket, mqtt5.UnsubscribePacket
+    assert tuple(type(script.expect(either)) for _ in either) == either
+
+
+def test_nothing_is_forgotten_before_the_backlog_can_arrive(script, launch):
+    daemon = launch(config(script.url, "5", forget_after="2s"), ready=False)
+    script.accept()
+    steps_after(script, daemon, 1)
+    script.hang_up()
+    time.sleep(2.5)
+    script.accept(session_present=True)
+    time.sleep(0.3)
+    assert steps_after(script, daemon, 2) == 2

@@ -71,3 +71,26 @@ def test_any_change_of_shape_keeps_what_is_believed(before, after):
         (belief,) = new.send("in/e", {"t": T0 + t, "motion": None}, T0 + 2)
         assert belief["state"] == "occupied"
         assert sum(shares(belief.get("smoothed", belief))) == pytest.approx(1, abs=1e-5)
+
+
+def with_motion(**spec):
+    return plan(ROOM | {"sensors": {"motion": spec}}, stale_after="never")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(None, "1h"), ("1m", "forever"), ("1h", "1m"), ("forever", "1m")]
+)
+def test_a_new_hold_applies_to_the_latest_value(before, after):
+    old, fresh = (
+        Bench(with_motion(type="boolean", p=[0.001, 0.2], hold=hold)) for hold in (before, after)
+    )
+    for bench in (old, fresh):
+        bench.send("in/e", {"motion": True})
+    assert carried(old, fresh.filter.plan)[0].look("e", T0 + 600) == fresh.look("e", T0 + 600)
+
+
+def test_a_held_value_that_the_new_type_cannot_have_is_dropped():
+    old = Bench(with_motion(type="gaussian", mean=[0, 1], sd=[9, 9], hold="1h"))
+    old.send("in/e", {"motion": -5})
+    new, losses = carried(old, with_motion(type="poisson", rate=[1, 2], hold="1h"))
+    assert (new.look("e", T0 + 60)["surprise"], len(losses)) == (0, 1)

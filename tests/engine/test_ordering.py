@@ -60,3 +60,35 @@ def test_a_message_that_does_not_count_creates_no_entity():
         bench.send(f"in/{name}", {"t": T0, "umbrella": True})
     assert list(bench.engine.entities.rows) == ["first"]
     assert bench.problems == ["future", "max_entities"]
+
+
+def test_stamps_that_only_go_back_are_bounded_too():
+    belief, problems = feed(UMBRELLA, [T0 - i / 1000 for i in range(MAX_PENDING + 5)])
+    assert (belief["step"], problems) == (MAX_PENDING, ["late"] * 5)
+
+
+def test_the_zero_time_of_other_languages_is_no_stamp():
+    assert feed(ROOM, ["0001-01-01T00:00:00Z", T0])[1] == ["time"]
+
+
+@pytest.mark.parametrize(
+    "unstamped", [[("bare/e", None)], [("up/e", b"offline"), ("up/e", b"online")]]
+)
+def test_an_unstamped_message_in_a_backlog_costs_no_stamped_reading(unstamped):
+    sensors = ROOM["sensors"] | {"door": {"type": "boolean", "p": [0.1, 0.2]}}
+    inputs = [
+        *STAMPED,
+        {"topic": "bare/{entity}", "sensor": "door"},
+        {"topic": "up/{entity}", "availability": "motion"},
+    ]
+    ends = []
+    for outage_until in (0, T0 + 600):
+        bench = Bench(plan(ROOM | {"sensors": sensors}, inputs))
+        bench.send("in/e", {"t": T0, "motion": False}, T0)
+        for topic, payload in unstamped:
+            bench.send(topic, payload, max(T0 + 50, outage_until))
+        for time in (T0 + 50, T0 + 300, T0 + 600):
+            bench.send("in/e", {"t": time, "motion": True}, max(time, outage_until))
+        ends.append((bench.look("e", T0 + 2000), bench.problems))
+    assert ends[0] == ends[1]
+    assert ends[0][0]["state"] == "occupied"

@@ -89,3 +89,11 @@ def test_reach_counts_a_visit_shorter_than_a_step_and_ranks_entities():
     assert tripped["reach"] == {"90m": {"trip": 1}}
     watch = bench.filter.watch
     assert watch.foremost(watch.seen(), 1).tolist() == [bench.engine.entities.rows["b"]]
+
+
+@pytest.mark.parametrize("retain", [False, True])
+def test_a_restart_publishes_a_belief_only_where_one_is_retained(retain):
+    first = Bench(plan(ROOM, publish={"retain": retain}))
+    first.send("in/e", {"motion": True})
+    restarted = Bench(first.filter.plan, first.engine)
+    assert (len(restarted.tick(T0 + 3600)), restarted.states) == (retain, ["occupied"])

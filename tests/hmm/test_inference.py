@@ -105,3 +105,8 @@ def test_impossible_evidence_leaves_the_prediction():
     assert model.filter(data) == pytest.approx(np.array([[1, 0, 0], [0.6, 0.4, 0], [0, 0, 1]]))
     assert model.viterbi(data) == ["a", "b", "c"]
     assert model.log_likelihood(data) == -np.inf
+
+
+def test_rows_from_before_1970_count_in_a_long_record():
+    data = {"umbrella": [True] * 107, "year": [f"{year}-01-01" for year in range(1900, 2007)]}
+    assert Model(UMBRELLA).log_likelihood(data, time="year") == Model(UMBRELLA).log_likelihood(data)

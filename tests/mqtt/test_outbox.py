@@ -33,3 +33,15 @@ def test_the_queue_is_bounded():
     assert (
         sum(outbox.queue("a", payload, False) for _ in range(1000)) == MAX_QUEUED_BYTES // 2**20 + 1
     )
+
+
+def test_what_is_refused_is_tried_again_unless_it_was_replaced():
+    outbox = Outbox(["gone"])
+    outbox.retain("a", b"old")
+    sent_by(outbox, 9)
+    outbox.retain("a", b"new")
+    for packet_id in (1, 2):
+        outbox.confirm(packet_id, refused=True)
+    assert sent_by(outbox, 9) == [("a", b"new")]
+    outbox.retry_refused()
+    assert (sent_by(outbox, 9), outbox.uncleared_changes) == ([("gone", b"")], {"gone": True})
