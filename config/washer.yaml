@@ -10,8 +10,9 @@ filters:
       sensors:
         power:
           type: categorical
-          bins: [10]    # watts; set it above what the machine draws on standby
-          p: {idle: [0.999, 0.001], washing: [0.25, 0.75]}
+          # Watts. Under 3 is standby. From 3 to 10 may be a pause, so it takes longer to end a load.
+          bins: [3, 10]
+          p: {idle: [0.979, 0.02, 0.001], washing: [0.02, 0.01, 0.97]}
           reduce: max   # a drum that turns for a moment makes the whole minute count
           hold: 20m     # Tasmota reports every 5 minutes; after 20 quiet ones the state is unknown
     inputs:
@@ -21,4 +22,6 @@ filters:
         availability: [power]
     predict: [15m]
     switch_at: 0.95     # more than silence alone can reach, so a dead plug never "finishes"
-    switch_after: {idle: 1m}
+    switch_after:
+      idle: 4m          # with the model's 2 minutes, longer than a pause or the gap between reports
+      washing: 1m       # one stray reading is not a load

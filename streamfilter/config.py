@@ -77,7 +77,9 @@ def load(path: Path) -> Config | Hmm:
     """Whichever the file holds."""
     with in_file(path):
         document = load_yaml(path)
-        keys = {str(key).lower() for key in document} if isinstance(document, dict) else set()
+        if not isinstance(document, dict):
+            raise UserError("is neither a config, with `filters`, nor a model, with `states`")
+        keys = {str(key).lower() for key in document}
         if "filters" not in keys and keys & set(ModelSpec.__struct_fields__):
             return Hmm.from_document(document)
         return _read_config(expand_environment(document), path)

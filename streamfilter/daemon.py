@@ -95,7 +95,7 @@ class Daemon:
                 self._publish(active, active.update(*active.inbox.take(), arrival))
 
     def _publish(self, active: Filter, outputs: Outputs) -> None:
-        outlet, retain = active.outlet, self.session.outbox.retain
+        outlet, retain = active.outlet, self.session.retain
         self.session.publish(outputs.belief_topics, outputs.beliefs, outlet.qos, outlet.retain)
         for topic, payload in outputs.retained:
             if self.session.link or not payload:  # every state is told again on connecting

@@ -57,6 +57,10 @@ def _explain(error: MarkedYAMLError) -> str:
     # The parser quotes the text it stumbled on, which may be a password.
     if isinstance(error, DuplicateKeyError):
         return str(error.problem).partition(" with value")[0]
+    if "for the tag" in str(error.problem):
+        return (
+            "tags such as !secret are not supported; use ${NAME}, or quote text that starts with !"
+        )
     problem = re.sub(r"'[^'<]{3,}'|\".*\"", "'…'", str(error.problem).strip())
     return f"{problem}; indent with spaces, and quote text that holds any of {{ }} : # * !"
 
@@ -118,6 +122,8 @@ def _convert(value: Any, kind: Any) -> Any:
     for key in value if shape is dict else ():
         if value[key] is None and ":" in str(key):  # what follows the colon may be a password
             raise UserError("needs a space after its colon", str(key).partition(":")[0])
+        if value[key] is None and str(key).isdigit() and "password" not in value:
+            raise UserError("has a number with a decimal comma; write 0.5, not 0,5")
     if get_origin(fitting[0]) is None:
         return _section({_key(_text(key)): item for key, item in value.items()}, fitting)
     items = {}

@@ -34,6 +34,8 @@ _PART = r"(\d{1,15}(?:\.\d+)?|\.\d+) ?([a-z]+)"
 
 def parse_duration(text: str, *, allow_zero: bool = False, allow_forever: bool = False) -> float:
     """Read `90s`, `1h30m`, `2 days` or `0:01:30`."""
+    if re.fullmatch(r"\s*\d+ ?M\s*", text):
+        raise UserError(f"{quoted(text)} could be minutes or months; write m or months")
     spelling = " ".join(text.lower().split())
     spelling = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", spelling)
     if spelling in ("forever", "never") and allow_forever:

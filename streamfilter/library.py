@@ -1,6 +1,7 @@
 """The Python interface."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -31,7 +32,8 @@ class Model:
 
     Methods that take `data` answer with one row for each of its rows. `entity` names a column that
     splits it into separate sequences, and `time` one that holds its stamps; a model with a `step`
-    finds a column called `time` by itself. Without times, each row is one step.
+    finds a column or index of dates, or one called `time`, by itself.
+    Without times, each row is one step.
     """
 
     def __init__(self, document: Mapping[str, Any] | Hmm) -> None:
@@ -118,9 +120,10 @@ class Model:
         return type(self)(learning.learn(self._hmm, sequences, iterations, tolerance).model)
 
     def predict(
-        self, belief: Sequence[float] | Mapping[str, float], steps: int | str = 1
+        self, belief: Sequence[float] | Mapping[str, float], steps: int | str | timedelta = 1
     ) -> Floats:
         """The belief after a number of steps, or a duration such as "15m", without evidence."""
+        steps = f"{steps.total_seconds():f}s" if isinstance(steps, timedelta) else steps
         given = convert(belief, dict[str, float] if isinstance(belief, Mapping) else list[float])
         start = distribution(given, self._hmm.states)  # type: ignore[arg-type]
         return start @ self._hmm.chain.after(self._hmm.steps_in(str(steps)))
@@ -143,11 +146,10 @@ class Model:
     def _source(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None
     ) -> Source:
-        if not hasattr(data, "keys") and not hasattr(data, "columns"):
-            raise UserError("data must be a DataFrame, or a mapping of each sensor to its values")
-        names = data.keys() if hasattr(data, "keys") else data.columns
-        table = in_memory({str(name): _cells(data[name]) for name in names})
-        return Source(table, self._hmm, Options(entity, time, label))
+        columns = _columns(data, wants_time=bool(self._hmm.step or time))
+        if self._hmm.step and not time:
+            time = next((name for name, cells in columns.items() if _holds_times(cells)), None)
+        return Source(in_memory(columns), self._hmm, Options(entity, time, label))
 
     def _steps(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None
@@ -155,7 +157,24 @@ class Model:
         return arrange(self._hmm, self._source(data, entity, time, label).whole(), DEFAULT_LATE)
 
 
+def _columns(data: Data, *, wants_time: bool) -> dict[str, Any]:
+    data = data.to_frame() if hasattr(data, "to_frame") else data
+    if not hasattr(data, "keys") and not hasattr(data, "columns"):
+        raise UserError("data must be a DataFrame, or a mapping of each sensor to its values")
+    names = data.keys() if hasattr(data, "keys") else data.columns
+    columns = {str(name): _cells(data[name]) for name in names}
+    if wants_time and hasattr(getattr(data, "index", None), "tz"):  # a DatetimeIndex
+        columns.setdefault(data.index.name or "time", _cells(data.index))
+    return columns
+
+
+def _holds_times(cells: Any) -> bool:
+    return len(cells) > 0 and isinstance(cells[0], datetime | np.datetime64)
+
+
 def _cells(column: Any) -> Any:
+    if isinstance(column, str) or not hasattr(column, "__iter__"):
+        raise UserError("each column must be a list of values, one for each row")
     if not hasattr(column, "__array__"):
         return list(column)
     if hasattr(column, "notna") and np.asarray(column).dtype == object:  # pandas has its own NA

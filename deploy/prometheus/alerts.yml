@@ -35,7 +35,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: One message in 100 takes over 250 ms.}
       - alert: StreamfilterEntityLikelyToFail
-        expr: max without (horizon) (streamfilter_reach{state="failed"}) > 0.2
+        expr: max without (horizon) (streamfilter_reach{state="failed"}) > 0.15
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.entity }} is likely to fail, or has."}

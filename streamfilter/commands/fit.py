@@ -1,9 +1,12 @@
 """`streamfilter fit`"""
 
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from streamfilter.commands.data_options import Subject, load_subject, open_data, source_of
+from streamfilter.documents import load_yaml
 from streamfilter.durations import parse_duration
 from streamfilter.engine.rules import Rules
 from streamfilter.errors import UserError, at, in_file
@@ -20,7 +23,7 @@ from streamfilter.offline.tables import reading
 def main(options: Namespace) -> None:
     subject = _start(options)
     with in_file(options.output):
-        _check_output(options, subject)
+        _check_output(options.output)
     rules = subject.rules if subject else Rules()
     with reading(options.data):
         sensors = list(subject.model.channels) if subject else options.sensors or []
@@ -66,11 +69,12 @@ def _start(options: Namespace) -> Subject | None:
     return subject
 
 
-def _check_output(options: Namespace, subject: Subject | None) -> None:
+def _check_output(path: Path) -> None:
     """Before the work, not after it."""
-    output = options.output.resolve()
-    if not output.parent.is_dir():
+    if not path.parent.is_dir():
         raise UserError("its folder does not exist")
-    precious = [options.data, *([options.model] if subject and subject.inputs else [])]
-    if output in [path.resolve() for path in precious]:
-        raise UserError("would be overwritten; give the model a name of its own")
+    if path.exists() and path.stat().st_size:
+        with suppress(UserError):
+            if isinstance(document := load_yaml(path), dict) and "states" in document:
+                return
+        raise UserError("is not a model, and would be overwritten; choose another name")

@@ -41,7 +41,11 @@ async def simulate(
     async def play(client: aiomqtt.Client, plan: Plan, random: np.random.Generator) -> None:
         pause = (plan.model.step or SECOND) if interval is None else interval
         began = time.monotonic()
-        for step, messages in enumerate(itertools.islice(_rounds(plan, entities, random), steps)):
+        # Played faster than life, the steps are stamped as the ones that led up to now.
+        gain = max(plan.model.step - pause, 0) / SECOND if steps else 0
+        backdating = (gain * (left - 1) for left in itertools.count(steps or 0, -1))
+        rounds = _rounds(plan, entities, random, backdating)
+        for step, messages in enumerate(itertools.islice(rounds, steps)):
             await asyncio.sleep(began + step * pause / SECOND - time.monotonic())
             for topic, payload in messages:
                 await client.publish(topic, payload, qos=1)
@@ -52,13 +56,13 @@ async def simulate(
 
 
 def _rounds(
-    plan: Plan, entities: list[str], random: np.random.Generator
+    plan: Plan, entities: list[str], random: np.random.Generator, backdating: Iterator[float]
 ) -> Iterator[Iterator[tuple[str, bytes]]]:
     """Each step's messages. They are stamped as they are taken."""
     model = plan.model
     states = draw(np.tile(model.chain.initial, (len(entities), 1)), random)
 
-    def messages(rows: np.ndarray, is_first: bool) -> Iterator[tuple[str, bytes]]:
+    def messages(rows: np.ndarray, is_first: bool, ago: float) -> Iterator[tuple[str, bytes]]:
         for entity, row in zip(entities, rows, strict=True):
             values = {name: channel.show(row) for name, channel in model.channels.items()}
             for source in plan.inputs:
@@ -66,8 +70,8 @@ def _rounds(
                 if (is_first or not source.is_availability) and (
                     entity == entities[0] or not is_fixed
                 ):
-                    yield from compose(source, entity, values, time.time())
+                    yield from compose(source, entity, values, time.time() - ago)
 
-    for step in itertools.count():
-        yield messages(sample_values(model, states, random), step == 0)
+    for step, ago in enumerate(backdating):
+        yield messages(sample_values(model, states, random), step == 0, ago)
         states = draw(model.chain.transitions[states], random)

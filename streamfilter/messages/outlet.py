@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 
 import msgspec
 
@@ -46,4 +47,5 @@ class Outlet(msgspec.Struct, frozen=True):
 
 
 def slug(text: str) -> str:
-    return re.sub("[^a-z0-9]+", "_", text.lower()).strip("_")
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
+    return re.sub("[^a-z0-9]+", "_", plain).strip("_")

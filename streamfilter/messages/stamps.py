@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
-from streamfilter.errors import quoted, unknown
+from streamfilter.errors import UserError, quoted
 from streamfilter.hmm.values import BadValue
 
 EARLIEST_YEAR = 1700  # from which on a float holds every microsecond
@@ -17,9 +17,9 @@ def find_zone(name: str) -> tzinfo:
     try:
         return datetime.strptime(name, "%z").tzinfo or UTC
     except ValueError:
-        zones = {zone.casefold(): zone for zone in sorted(available_timezones())}
+        zones = {zone.casefold(): zone for zone in available_timezones()}
     if name.casefold() not in zones:
-        raise unknown("time zone", name, zones.values())
+        raise UserError(f"{quoted(name)} is no time zone; write it like Europe/Paris or +01:00")
     return ZoneInfo(zones[name.casefold()])
 
 

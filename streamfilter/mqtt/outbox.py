@@ -25,6 +25,9 @@ class Outbox:
     def __len__(self) -> int:
         return len(self._waiting) + len(self._flying)
 
+    def is_waiting(self, topic: str) -> bool:
+        return topic in self._waiting
+
     def retain(self, topic: str, payload: bytes) -> None:
         """Replaces whatever is still waiting for that topic."""
         self._waiting[topic] = self._newest[topic] = (topic, payload, True)

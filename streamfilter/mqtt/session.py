@@ -68,10 +68,18 @@ class Session:
             else:
                 self.link.send(topics, payloads, retain and self.link.terms.retain_available)
 
+    def retain(self, topic: str, payload: bytes) -> None:
+        if self.link and self.outbox.is_waiting(topic):  # merge only what the window holds back
+            self._fill_window(self.link)
+        self.outbox.retain(topic, payload)
+
+    def _fill_window(self, link: Link) -> None:
+        self.outbox.send(min(link.terms.window, MAX_WINDOW), self._send)
+
     def flush(self) -> None:
         if not self.link:
             return
-        self.outbox.send(min(self.link.terms.window, MAX_WINDOW), self._send)
+        self._fill_window(self.link)
         # Reading must go on for confirmations, so a full outbox slows input by holding these back.
         if self._committed and self.outbox.queued_bytes < MAX_QUEUED_BYTES / 4:
             self.link.acknowledge(self._committed)

@@ -12,7 +12,7 @@ from streamfilter.errors import UserError
 
 SAMPLE_LINES = 200
 _SEPARATORS = ";\t,| "  # a tie goes to the first, so a lone column may hold decimal commas
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?|\d+[-/.:]\d+[-/.:]\d.*")  # or a date
 
 
 class Layout(NamedTuple):
@@ -62,11 +62,7 @@ def _named(
 ) -> tuple[tuple[int, ...], Layout]:
     width = _usual_width(rows)
     first = next((i for i, row in enumerate(rows) if not _is_text(row)), None)
-    if (
-        first is None
-        or first > 10
-        or any(len(row) == width and re.search(r"\d{4}", row[0]) for row in rows[:first])
-    ):
+    if first is None or first > 10:  # words alone, so only the names can mark a header
         first = int([cell.casefold() for cell in rows[0]] == [name.casefold() for name in names])
     return (width == len(names), width), Layout(separator, names, first)
 

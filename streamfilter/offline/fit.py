@@ -11,6 +11,7 @@ from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.inference import Sequences, filtered, smoothed
 from streamfilter.hmm.learning import Learned, learn, reestimate_sensors
 from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.sensors.discrete import Discrete
 from streamfilter.offline.calibration import fit_labelled
 from streamfilter.offline.guessing import first_guesses
 from streamfilter.offline.model_file import rounded
@@ -42,12 +43,21 @@ def fit(start: Hmm, data: Sequences, effort: Effort, *, is_blank: bool) -> dict[
             "it was still improving after %d iterations; see --iterations", effort.iterations
         )
     readings = data._replace(labels=None)
-    document = rounded(learned.model, readings.part(0, TRIAL_STEPS))
+    document = rounded(_hedged(learned.model, data), readings.part(0, TRIAL_STEPS))
     _, log_likelihood, impossible = filtered(Hmm.from_document(document), readings)
     if impossible:
         log.warning("%d steps were left out, as the start model's zeros rule them out", impossible)
     scores = {"log_likelihood": round(log_likelihood, 4), "iterations": learned.iterations}
     return document | {"fit": scores | record}
+
+
+def _hedged(model: Hmm, data: Sequences) -> Hmm:
+    """A value that n steps never showed gets half a reading in n, not next to nothing."""
+    if not any(isinstance(sensor, Discrete) for sensor in model.sensors):
+        return model
+    steps = smoothed(model, data).beliefs.sum(axis=0)
+    sensors = (s.hedged(steps) if isinstance(s, Discrete) else s for s in model.sensors)
+    return replace(model, sensors=tuple(sensors))
 
 
 def _best_start(blank: Hmm, data: Sequences, effort: Effort) -> Hmm:

@@ -40,7 +40,7 @@ def candidates(blank: Hmm, data: Sequences) -> Iterator[Candidate]:
         yield Candidate("correlated sensors", joint)
     for name, parts in (("coarse", 2), ("fine", 8)):
         binned = (_binned(s, data.values[:, i], data.labels, parts) for i, s in enumerate(numeric))
-        yield Candidate(f"{name} bins", replace(blank, sensors=(*binned, *others)), _smoothed)
+        yield Candidate(f"{name} bins", replace(blank, sensors=(*binned, *others)), _hedged)
 
 
 def _joined(numeric: list[Gaussian], blank: Hmm) -> Sensor:
@@ -68,17 +68,14 @@ def _binned(sensor: Gaussian, values: Floats, labels: Ints, parts: int) -> Senso
     )
 
 
+def _hedged(sensor: Sensor, counts: Floats) -> Sensor:
+    return sensor.hedged(counts) if isinstance(sensor, Categorical) else sensor
+
+
 def _pooled(sensor: Sensor, counts: Floats) -> Sensor:
     shares = normalised(counts)
     if isinstance(sensor, Gaussian):
         return sensor.replace(sd=[np.sqrt(shares @ sensor.sd**2)] * len(shares))
     if isinstance(sensor, Multigaussian):
         return sensor.replace(covariance=[np.tensordot(shares, sensor.covariance, 1)] * len(shares))
-    return sensor
-
-
-def _smoothed(sensor: Sensor, counts: Floats) -> Sensor:
-    """Half a reading in every bin, as one that was empty so far is not impossible."""
-    if isinstance(sensor, Categorical) and not sensor.words:
-        return sensor.replace(p=normalised(sensor.table * counts[:, None] + 0.5).tolist())
     return sensor

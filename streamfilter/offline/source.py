@@ -2,8 +2,9 @@
 
 import logging
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
@@ -65,6 +66,7 @@ class Source:
         self.time = table.require(options.time) if options.time else None
         if not self.time and (model.step or stamped):
             self.time = table.find(*TIME_NAMES)
+        self._date = table.find("date")
         self.columns = self._match_sensors()
         self.names: dict[str, int] = {}
 
@@ -77,9 +79,13 @@ class Source:
                 continue
             others = [other for other in spare if other not in (self.time, self.entity, self.label)]
             if not columns or get_close_matches(name, others, cutoff=0.8):
+                fix = (
+                    "name the sensor after one"
+                    if table.is_history
+                    else "rename one, or use --columns"
+                )
                 raise UserError(
-                    f"has no column for the sensor {name!r}, only {quoted(spare, 300)}; "
-                    "rename one, or name them all with --columns"
+                    f"has no column for the sensor {name!r}, only {quoted(spare, 300)}; {fix}"
                 )
             log.warning("the data has no column for the sensor %r, so it gives no evidence", name)
         return columns
@@ -87,7 +93,7 @@ class Source:
     def __iter__(self) -> Iterator[Rows]:
         model, options = self.model, self.options
         notation = Notation(options.decimal)
-        dates = _dates(self.table, self.time or "", options)
+        dates = _dates(self.table, self._times, options)
         # With `step`, an empty cell is a sensor that did not speak, and must not end its hold.
         empty = ABSENT if model.step and self.time else math.nan
         for chunk in self.table.chunks():
@@ -99,7 +105,7 @@ class Source:
                 with located(chunk, column):
                     channel.of(values)[:] = parse_column(channel, cells[name], notation, empty)
             with located(chunk, self.time):
-                stamps = dates.parse(chunk.column(self.time)) if self.time else None
+                stamps = dates.parse(self._times(chunk)) if self.time else None
             with located(chunk, self.label):
                 labels = self._labels(chunk.column(self.label)) if self.label else None
             with located(chunk, self.entity):
@@ -114,6 +120,15 @@ class Source:
             return chunks[0]
         columns = zip(*chunks, strict=True)
         return Rows._make(None if parts[0] is None else np.concatenate(parts) for parts in columns)
+
+    def _times(self, chunk: Chunk) -> Any:
+        """Loggers often keep the date and the time of day in two columns."""
+        times = chunk.column(self.time or "")
+        clock = self.table.find("time") if self._date and self.time == self._date else self.time
+        if self._date and clock and re.match(r"\s*\d\d?:\d\d", str(chunk.column(clock)[0])):
+            pairs = zip(chunk.column(self._date), chunk.column(clock), strict=True)
+            return [f"{date} {time}" for date, time in pairs]
+        return times
 
     def _labels(self, cells: Any) -> Ints:
         if self.table.is_history:  # a label stands until it changes
@@ -141,9 +156,9 @@ def located(chunk: Chunk, column: str | None) -> Iterator[None]:
         raise UserError(f"line {line}, column {quoted(column)}: {error.problem}") from None
 
 
-def _dates(table: Table, column: str, options: Options) -> Dates:
+def _dates(table: Table, times: Callable[[Chunk], Any], options: Options) -> Dates:
     def whole_column() -> Iterator[Any]:
-        return (cell for chunk in table.chunks() for cell in chunk.column(column))
+        return (cell for chunk in table.chunks() for cell in times(chunk))
 
     return Dates(options.zone, options.date_order, whole_column)
 
@@ -154,7 +169,7 @@ def widened(table: Table, options: Options) -> Table:
     if None in found or options.entity:
         return table
     sensor, state, changed = map(str, found)
-    dates = _dates(table, changed, options)
+    dates = _dates(table, lambda chunk: chunk.column(changed), options)
     readings: list[tuple[float, str, Any]] = []
     for chunk in table.chunks():
         with located(chunk, changed):

@@ -43,7 +43,11 @@ class Table:
                     raise UserError(f"{' and '.join(map(quoted, found))} could both be {name!r}")
                 if found:
                     return found[0]
-        return None
+        # Home Assistant puts the device's name first, as in sensor.washer_power.
+        found = [
+            c for c in self.names if self.is_history and c.endswith(f"_{wanted[0].casefold()}")
+        ]
+        return found[0] if len(found) == 1 else None
 
     def require(self, name: str) -> str:
         if (column := self.find(name)) is None:

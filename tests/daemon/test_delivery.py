@@ -147,3 +147,14 @@ def test_nothing_is_forgotten_before_the_backlog_can_arrive(script, launch):
     script.accept(session_present=True)
     time.sleep(0.3)
     assert steps_after(script, daemon, 2) == 2
+
+
+def test_states_in_one_batch_are_not_merged_while_the_window_has_room(script, daemon):
+    script.accept()
+    script.send(*(mqtt5.PublishPacket("sensors/e/umbrella", word) for word in (b"1", b"0", b"1")))
+    script.drain()
+    assert [p.payload for p in script.published if p.topic.endswith("/state")] == [
+        b"rain",
+        b"dry",
+        b"rain",
+    ]

@@ -104,8 +104,8 @@ async def test_a_ping_lets_the_record_go(rig):
 async def test_output_beyond_the_window_all_arrives(rig):
     async with rig.connected() as session:
         for i in range(300):
-            session.outbox.retain(f"streamfilter/{i}", b"replaced")
-            session.outbox.retain(f"streamfilter/{i}", b"%d" % i)
+            session.retain(f"streamfilter/{i}", b"replaced")
+            session.retain(f"streamfilter/{i}", b"%d" % i)
         session.publish(["streamfilter/fast"] * 2000, [b"x" * 5000] * 1999 + [b"last"], 0, False)
         session.flush()
         await until(

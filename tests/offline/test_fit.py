@@ -124,3 +124,11 @@ def test_fit_overwrites_neither_the_data_nor_a_config(run):
         assert "would be overwritten" in run(
             "fit", "days.csv", "--model", "umbrella.yaml", "-o", target, status=2
         )
+
+
+def test_a_value_that_was_never_seen_keeps_half_a_reading(run):
+    Path("start.yaml").write_text(json.dumps(UMBRELLA))
+    Path("days.csv").write_text("umbrella\n" + "true\n" * 100 + "false\n" * 100)
+    run("fit", "days.csv", "--model", "start.yaml", "-o", "model.yaml")
+    learned = Model.load("model.yaml").to_dict()["sensors"]["umbrella"]
+    assert shares(learned, "p") == pytest.approx([0.995, 0.005], abs=1e-4)

@@ -49,6 +49,7 @@ SAME = {
     ),
     "month names": CLEAN.replace("2026-03-13", "13 Mar 2026"),
     "slashes": CLEAN.replace("2026-03-13", "2026/03/13"),
+    "date and time apart": "Date," + CLEAN.replace("-13 ", "-13,"),
     "other words": CLEAN.replace("true", "ON").replace("false", "No").replace("-2", "−2"),
 }
 
@@ -98,8 +99,8 @@ def test_json_lines_parquet_and_history(replay):
         == expected
     )
     history = """entity_id,state,last_changed
-binary_sensor.door,on,2026-03-13T08:15:00.000Z
-binary_sensor.door,off,2026-03-13T08:16:30.000Z
+binary_sensor.cellar_door,on,2026-03-13T08:15:00.000Z
+binary_sensor.cellar_door,off,2026-03-13T08:16:30.000Z
 sensor.air_temp,1234.5,2026-03-13T08:15:00.000Z
 sensor.air_temp,-2.25,2026-03-13T14:19:00.000Z
 """

@@ -54,11 +54,8 @@ class Boolean(Discrete):
             return bool(values[0])
         return next(text for text, meaning in self._meanings.items() if meaning == values[0])
 
-    def parameters(self) -> dict[str, list[Any]]:
-        return {"p": self.table[:, 1].tolist()}
-
-    def estimate(self, values: Floats, beliefs: Floats) -> dict[str, Any]:
-        return {"p": self.estimate_table(values, beliefs)[:, 1].tolist()}
+    def parameters_of(self, table: Floats) -> dict[str, list[Any]]:
+        return {"p": table[:, 1].tolist()}
 
     def describe(self, state: int) -> str:
         return f"true {percent(self.table[state, 1])} of the time"

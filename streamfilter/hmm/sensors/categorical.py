@@ -52,12 +52,8 @@ class Categorical(Discrete):
         below = self.edges[0] / 2 if self.edges[0] > 0 else self.edges[0] * 2 - 1
         return np.append(below, self.edges)[:, None]
 
-    def parameters(self) -> dict[str, list[Any]]:
-        return {"p": self._rows(self.table)}
-
-    def estimate(self, values: Floats, beliefs: Floats) -> dict[str, Any]:
-        return {"p": self._rows(self.estimate_table(values, beliefs))}
-
-    def _rows(self, table: Floats) -> list[Any]:
-        rows: list[Any] = table.tolist()
-        return [dict(zip(self.words, row, strict=True)) for row in rows] if self.words else rows
+    def parameters_of(self, table: Floats) -> dict[str, list[Any]]:
+        rows = table.tolist()
+        return {
+            "p": [dict(zip(self.words, row, strict=True)) for row in rows] if self.words else rows
+        }

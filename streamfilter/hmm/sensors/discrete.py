@@ -1,8 +1,11 @@
 """What sensors with a finite set of values share."""
 
+from abc import abstractmethod
+from typing import Any, Self
+
 import numpy as np
 
-from streamfilter.hmm.chain import log
+from streamfilter.hmm.chain import log, normalised
 from streamfilter.hmm.jit import Floats, Ints, kernel
 from streamfilter.hmm.parameters import percent, shares_from
 from streamfilter.hmm.sensors.base import Sensor, draw
@@ -21,11 +24,23 @@ class Discrete(Sensor):
     def sample(self, states: Ints, random: np.random.Generator) -> Floats:
         return self.typical()[draw(self.table[states], random)]
 
-    def estimate_table(self, values: Floats, beliefs: Floats) -> Floats:
+    @abstractmethod
+    def parameters_of(self, table: Floats) -> dict[str, list[Any]]: ...
+
+    def parameters(self) -> dict[str, list[Any]]:
+        return self.parameters_of(self.table)
+
+    def estimate(self, values: Floats, beliefs: Floats) -> dict[str, Any]:
         outcomes = np.searchsorted(self.edges, values[:, 0], side="right")
         counts = np.zeros(self._scores.shape)
         _tally(outcomes, beliefs, counts)
-        return shares_from(counts.T, self.table)
+        return self.parameters_of(shares_from(counts.T, self.table))
+
+    def hedged(self, steps: Floats) -> Self:
+        """With at least half a reading of each possible value, given each state's steps."""
+        least = np.divide(0.5, steps, out=np.zeros_like(steps), where=steps >= 1)[:, None]
+        table = np.where(self.table > 0, np.maximum(self.table, least), 0.0)
+        return self.replace(**self.parameters_of(normalised(table)))
 
     def describe(self, state: int) -> str:
         shares = self.table[state]

@@ -25,10 +25,7 @@ class State(Discrete):
     def parse(self, value: object) -> float:
         return self.states.code(value)
 
-    def parameters(self) -> dict[str, list[Any]]:
-        return {}
-
-    def estimate(self, values: Floats, beliefs: Floats) -> dict[str, Any]:
+    def parameters_of(self, table: Floats) -> dict[str, list[Any]]:
         return {}
 
     def tells_nothing(self) -> bool:
