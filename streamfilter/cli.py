@@ -9,11 +9,13 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from streamfilter.errors import UserError
 
 PRESETS = ("umbrella", "weather", "occupancy", "washer", "pump")
 SERVICES = ("run", "demo", "kafka", "record", "simulate")  # stopping one is its normal end
+UNCOMPILED = ("check", "schema", "send")  # loading numba would be most of their time
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -22,20 +24,13 @@ def main(arguments: list[str] | None = None) -> int:
     layout = "%(asctime)s %(levelname)s %(message)s" if is_service else "%(message)s"
     logging.basicConfig(format=layout, datefmt="%Y-%m-%dT%H:%M:%S")
     logging.getLogger("streamfilter").setLevel(logging.INFO)
-    # The matrices are small, and idle BLAS threads spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if is_service:
         for stop in (signal.SIGTERM, signal.SIGINT):  # until there is something to tidy up
             signal.signal(stop, lambda *_: os._exit(0))
     if options.command == "run":
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # Start sooner: numba would load scipy in vain, and loading modules leaves no garbage.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
-    gc.disable()
     try:
-        command = import_module(f"streamfilter.commands.{options.command}")
-        gc.freeze()
-        gc.enable()
+        command = _load(options.command)
         command.main(options)
         sys.stdout.flush()
     except UserError as error:
@@ -46,6 +41,20 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _load(command: str) -> ModuleType:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; idle threads spin
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # numba would load it in vain
+    gc.disable()  # loading modules leaves no garbage to find
+    if command in UNCOMPILED:
+        from streamfilter.hmm import jit
+
+        jit.enabled = False
+    module = import_module(f"streamfilter.commands.{command}")
+    gc.freeze()
+    gc.enable()
+    return module
 
 
 def parser() -> argparse.ArgumentParser:

@@ -54,11 +54,8 @@ class Stored(msgspec.Struct, array_like=True):
 
 class Worker:
     def __init__(self, config: Config, spec: KafkaSpec) -> None:
-        self.spec, self.monitor, self.lock = (
-            spec,
-            Monitor(config.metric_entities),
-            threading.RLock(),
-        )
+        self.spec, self.monitor = spec, Monitor(config.metric_entities)
+        self.lock = threading.RLock()  # the HTTP server reads the filters from its own thread
         for plan in config.plans.values():
             with at("filters", plan.name):
                 _check_needs(plan)
@@ -203,6 +200,7 @@ def _application(worker: Worker, spec: KafkaSpec, folder: Path) -> Application:
         auto_offset_reset="earliest",
         commit_interval=0.5,  # with exactly-once, each of the two stages waits for a commit
         consumer_extra_config=tuning | {"stats_cb": note_statistics, "statistics.interval.ms": 500},
+        producer_extra_config=tuning | {"log_level": 3},  # it would warn of consumers' settings
         state_dir=folder / spec.state,
         processing_guarantee="exactly-once" if spec.exactly_once else "at-least-once",
         loglevel=None,

@@ -2,15 +2,12 @@
 
 from argparse import Namespace
 
-from streamfilter.hmm import jit
+from streamfilter.config import Config, load
+from streamfilter.engine.rules import Rules
+from streamfilter.offline.explain import explain, explain_plan
 
 
 def main(options: Namespace) -> None:
-    jit.enabled = False  # must come before any module with a kernel is loaded
-    from streamfilter.config import Config, load
-    from streamfilter.engine.rules import Rules
-    from streamfilter.offline.explain import explain, explain_plan
-
     loaded = load(options.file)
     if isinstance(loaded, Config):
         print(f"{options.file} is a valid config, for the broker {loaded.broker}.")

@@ -5,8 +5,8 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from streamfilter.config import load_config
 from streamfilter.errors import UserError, at
-from streamfilter.hmm import jit
 from streamfilter.mqtt.broker import Broker, BrokerSpec, read_broker
 from streamfilter.mqtt.visitor import visit
 
@@ -15,9 +15,6 @@ def main(options: Namespace) -> None:
     if not options.topic or set(options.topic) & set("+#"):
         raise UserError("a topic to publish on cannot be empty, or hold + or #")
     if options.broker.endswith((".yaml", ".yml")):
-        jit.enabled = False
-        from streamfilter.config import load_config
-
         broker = load_config(Path(options.broker)).broker
     else:
         with at("--broker"):

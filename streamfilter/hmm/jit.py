@@ -15,7 +15,7 @@ Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Cleared by commands that do so little arithmetic that loading numba would be most of their time.
+# Cleared, before any kernel is defined, by commands that do too little arithmetic to need numba.
 enabled = True
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -75,36 +74,3 @@ def follow(document: Any, path: Path) -> Any:
         else:
             return NOWHERE
     return document
-
-
-def typed_decoder(
-    leaves: dict[Path, tuple[Any, Any]], constants: dict[str, Any]
-) -> tuple[Callable[[bytes], Any], dict[Path, str]]:
-    """A decoder that builds only the leaves, each given as a type and a default.
-
-    Also returns the dotted attribute at which each leaf is found. The result has `constants`
-    as attributes too. Raises ValueError if the paths do not make a tree of objects.
-    """
-    attributes: dict[Path, str] = {}
-
-    def build(prefix: Path, attribute: str) -> type[msgspec.Struct]:
-        below = [path for path in leaves if path[: len(prefix)] == prefix]
-        if prefix in below or any(path[len(prefix)].isdecimal() for path in below):
-            raise ValueError(prefix)
-        keys = {
-            f"f{i}": key for i, key in enumerate(dict.fromkeys(path[len(prefix)] for path in below))
-        }
-        fields = []
-        for name, key in keys.items():
-            path = (*prefix, key)
-            if [other for other in below if other[: len(path)] == path] == [path]:
-                attributes[path] = attribute + name
-                fields.append((name, *leaves[path]))
-            else:
-                branch = build(path, f"{attribute}{name}.")
-                fields.append((name, branch, branch()))
-        return msgspec.defstruct(
-            "Payload", fields, rename=keys, namespace=constants, frozen=True, gc=False
-        )
-
-    return msgspec.json.Decoder(build((), "")).decode, attributes

@@ -1,11 +1,8 @@
 """One input's payloads to events."""
 
 import struct
-from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamfilter.engine.events import ABSENT, LIVE, OFFLINE, ONLINE, UNSTAMPED, VALUES, Readings
@@ -16,6 +13,7 @@ from streamfilter.hmm.values import BadValue, word
 from streamfilter.messages import payloads
 from streamfilter.messages.inputs import Input
 from streamfilter.messages.payloads import MAX_DEPTH, NOWHERE, Path, Rejected, follow
+from streamfilter.messages.shortcut import make_shortcut
 from streamfilter.messages.stamps import parse_stamp
 
 MAX_NAME = 256  # characters in an entity's name
@@ -50,8 +48,7 @@ class Reader:
         self._fields = [(model.channels[name], path) for name, path in paths.items()]
         self._absent = [ABSENT] * model.width
         self._pack = struct.Struct(f"{inbox.width}d").pack
-        self._empty = self._pack(UNSTAMPED, LIVE, *self._absent)
-        self._shortcut = self._make_shortcut()
+        self._shortcut = make_shortcut(source, self._fields, model.width)
 
     def read(self, topic: str, entity: Naming, payload: bytes, kind: int, arrival: float) -> None:
         inbox = self.inbox
@@ -60,7 +57,7 @@ class Reader:
                 payloads.check_limits(payload)
             event = None
             if self._shortcut and kind == LIVE:
-                try:
+                try:  # not `suppress`, which would cost as much as the shortcut saves
                     event = self._shortcut(payload, arrival)
                 except ValueError:
                     event = None
@@ -142,59 +139,6 @@ class Reader:
             return parse_stamp(raw, self.input.zone, arrival)
         except BadValue as error:
             raise Rejected("time", str(error)) from None
-
-    def _make_shortcut(self) -> Callable[[bytes, float], bytes | None] | None:
-        """Read payloads whose values need no parsing in one typed pass; decline all others."""
-        source, pack, empty = self.input, self._pack, self._empty
-        leaves: dict[Path, tuple[Any, Any]] = {
-            path: (channel.native, ABSENT) for channel, path in self._fields
-        }
-        if (
-            not self._fields
-            or any(channel.native is None for channel, _ in self._fields)
-            or len(leaves) < len(self._fields)
-            or source.time in leaves
-            or source.is_availability
-            or source.where
-            or source.entity_paths
-        ):
-            return None
-        if source.is_bare:
-            return self._bare_shortcut()
-        if source.time:
-            leaves[source.time] = (int | float | str, "")
-        try:
-            constants = {"stamp": UNSTAMPED, "kind": LIVE, "absent": ABSENT}
-            decode, attributes = payloads.typed_decoder(leaves, constants)
-        except ValueError:
-            return None
-        columns = ["absent"] * len(self._absent)
-        for channel, path in self._fields:
-            columns[channel.column] = attributes[path]
-        fields = attrgetter("stamp", "kind", *columns)
-
-        def unstamped(payload: bytes, arrival: float) -> bytes | None:
-            event = pack(*fields(decode(payload)))
-            return None if event == empty else event
-
-        if not source.time:
-            return unstamped
-        stamp_of, zone, nothing = attrgetter(attributes[source.time]), source.zone, empty[8:]
-        rest = attrgetter("kind", *columns)
-
-        def stamped(payload: bytes, arrival: float) -> bytes | None:
-            document = decode(payload)
-            event = pack(parse_stamp(stamp_of(document), zone, arrival), *rest(document))
-            return None if event.endswith(nothing) else event
-
-        return stamped
-
-    def _bare_shortcut(self) -> Callable[[bytes, float], bytes]:
-        ((channel, _),) = self._fields
-        decode, pack = msgspec.json.Decoder(channel.native).decode, struct.Struct("d").pack
-        start = 8 * (VALUES + channel.column)
-        before, after = self._empty[:start], self._empty[start + 8 :]
-        return lambda payload, _: before + pack(decode(payload)) + after
 
 
 def _is_among(found: Any, wanted: set[str]) -> bool:

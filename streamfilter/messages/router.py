@@ -16,6 +16,7 @@ from streamfilter.messages.topics import Pattern, PatternIndex, disjoint
 # Targets are numbers and text alone, which the garbage collector need not visit.
 Route = tuple[tuple[int, Naming], ...]
 SPARE_ROUTES = 50_000
+LONGEST_CACHED = 1024
 
 
 class Command(NamedTuple):
@@ -64,7 +65,9 @@ class Router:
         for topic, payload, is_retained in zip(topics, payloads, retained, strict=True):
             route = routes.get(topic)
             if route is None:
-                route = routes[topic] = self._find(topic)
+                route = self._find(topic)
+                if len(topic) <= LONGEST_CACHED:
+                    routes[topic] = route
             for target, entity in route:
                 if target >= 0:
                     kind = RETAINED if is_retained else LIVE

@@ -8,6 +8,8 @@ import msgspec
 
 from streamfilter.mqtt.link import Batch
 
+PACKET_IDS = 65535
+
 
 class Record(msgspec.Struct, array_like=True, gc=False):
     """The QoS 1 deliveries of one commit."""
@@ -23,6 +25,7 @@ class Deliveries:
 
     def __init__(self, stored: list[bytes]) -> None:
         self._records = deque(msgspec.msgpack.decode(blob, type=Record) for blob in stored)
+        self._kept = sum(len(record.ids) for record in self._records)
         self._open = Record(self._records[-1].number + 1 if self._records else 1)
         self.dropped_through = 0  # the store may drop the records up to this number
         # What an earlier connection took, and this one may be sent again.
@@ -72,6 +75,10 @@ class Deliveries:
         if not record.ids:
             return self.closed_through, None
         self._records.append(record)
+        self._kept += len(record.ids)
+        # Without an answer to our pings too, what lies a whole cycle of ids back is long settled.
+        while self._kept - len(self._records[0].ids) >= PACKET_IDS:
+            self._drop_oldest()
         self._open = Record(record.number + 1)
         return record.number, msgspec.msgpack.encode(record)
 
@@ -79,5 +86,9 @@ class Deliveries:
         """The broker has every acknowledgement up to this record. Returns whether any went."""
         before = self.dropped_through
         while not self.expected and self._records and self._records[0].number <= number:
-            self.dropped_through = self._records.popleft().number
+            self._drop_oldest()
         return self.dropped_through > before
+
+    def _drop_oldest(self) -> None:
+        record = self._records.popleft()
+        self.dropped_through, self._kept = record.number, self._kept - len(record.ids)

@@ -62,6 +62,11 @@ class Monitor:
     def note_batch(self, messages: int, seconds: float) -> None:
         self.latency.add(seconds, messages)
         for name, active in self.filters.items():
+            if active.inbox.ignored and not (active.tally.ignored or active.tally.applied):
+                log.info(
+                    "%s ignored its first message: it was retained, or lacked the input's fields",
+                    name,
+                )
             if active.inbox.problems or active.inbox.ignored:
                 for reason, topic, detail in active.take_problems():
                     self.rejections.append(
