@@ -224,6 +224,7 @@ class Daemon:
         with self._writer:
             async with serve(self.monitor, *self.config.http):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
+                gc.enable()
                 try:
                     await self._work()
                 except* UserError as errors:
@@ -248,6 +249,7 @@ class Daemon:
 async def run_daemon(config: Config) -> None:
     # The store's thread needs the interpreter for a moment between each two SQLite calls.
     sys.setswitchinterval(0.001)
+    gc.disable()  # starting up leaves next to no garbage
     store = Store(config.store)
     with closing(store.database):
         daemon, loop = Daemon(config, store), asyncio.get_running_loop()

@@ -42,7 +42,7 @@ class Watch:
         compares = engine.model.step or rules.min_change
         self.entities.add_array("published", states if compares else 0, dtype=np.float32)
 
-    def news(self, updates: Updates, cause: int) -> Bytes:
+    def news(self, updates: Updates, cause: int) -> bytes:
         """Note the reports as told, and say which of them need telling."""
         arrays, news = self.entities.arrays, np.zeros(len(updates.rows), np.uint8)
         _note(
@@ -60,7 +60,7 @@ class Watch:
             self._written,
             news,
         )
-        return news
+        return news.tobytes()
 
     def due(self, now: float) -> Ints:
         """The rows that the timer should project. Those that are free may be among them."""

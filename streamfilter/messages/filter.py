@@ -11,7 +11,7 @@ from streamfilter.engine.engine import Engine
 from streamfilter.engine.events import Readings, Updates
 from streamfilter.engine.snapshot import restore, take_snapshot
 from streamfilter.engine.watch import Watch
-from streamfilter.hmm.jit import Bytes, Ints
+from streamfilter.hmm.jit import Ints
 from streamfilter.messages.encode import UNKNOWN_STATE, Encoder
 from streamfilter.messages.homeassistant import announcement
 from streamfilter.messages.plan import Plan
@@ -54,13 +54,13 @@ class Filter:
     def update(self, readings: Readings, topics: list[str], arrival: float) -> Outputs:
         updates = self.engine.apply(readings, arrival)
         news = self.watch.news(updates, watch.MESSAGE)
-        unapplied = np.count_nonzero(updates.outcomes)
-        if unapplied < len(topics):
-            self.tally.applied += len(topics) - int(unapplied)
+        outcomes = updates.outcomes.tobytes()
+        if applied := outcomes.count(events.APPLIED):
+            self.tally.applied += applied
             self.tally.last_arrival = arrival
             self.tally.last_stamp = updates.reports[-1, events.TIME] or self.tally.last_stamp
-        if unapplied or max(news.tobytes(), default=0) >= watch.IMPOSSIBLE:
-            self._note_problems(updates.outcomes, news, topics)
+        if applied < len(topics) or max(news, default=0) >= watch.IMPOSSIBLE:
+            self._note_problems(outcomes, news, topics)
         return self._outputs(updates, news)
 
     def tick(self, rows: Ints, now: float) -> Outputs:
@@ -101,38 +101,38 @@ class Filter:
             self.tally.rejected.update(reason for reason, _, _ in problems)
         return problems
 
-    def _note_problems(self, outcomes: Bytes, news: Bytes, topics: list[str]) -> None:
-        for i in np.flatnonzero(outcomes | (news & watch.IMPOSSIBLE)).tolist():
-            reason = events.OUTCOMES[outcomes[i]] if outcomes[i] else "impossible"
+    def _note_problems(self, outcomes: bytes, news: bytes, topics: list[str]) -> None:
+        for i, outcome in enumerate(outcomes):
+            if not outcome and not news[i] & watch.IMPOSSIBLE:
+                continue
+            reason = events.OUTCOMES[outcome] if outcome else "impossible"
             if reason in EXPLANATIONS:
                 self.inbox.problems.append((reason, topics[i], EXPLANATIONS[reason]))
             else:
                 self.inbox.ignored += 1
 
-    def _outputs(self, updates: Updates, news: Bytes) -> Outputs:
-        names, reports, retained = updates.entities, updates.reports, []
-        if news.tobytes().strip(bytes([watch.NEW_BELIEF])):  # more than the usual
-            retained = self._retained(updates, news)
-            chosen = np.flatnonzero(news & watch.NEW_BELIEF)
-            if len(chosen) < len(names):
-                names, reports = [names[i] for i in chosen.tolist()], reports[chosen]
-        beliefs = self.encoder.payloads(names, reports)
-        return Outputs(self.outlet.topics(names, "belief"), beliefs, retained)
-
-    def _retained(self, updates: Updates, news: Bytes) -> list[tuple[str, bytes]]:
-        outlet, retained = self.outlet, []
-        if outlet.homeassistant or outlet.retain:
-            for i in np.flatnonzero(news & watch.FIRST_TOLD).tolist():
-                news[i] |= watch.NEW_BELIEF  # what its readers hold may be from before an outage
-                if outlet.homeassistant:
-                    name = updates.entities[i]
-                    payload = announcement(outlet, name, self.encoder.states)
-                    retained.append((outlet.discovery_topic(name), payload))
-        changed = np.flatnonzero(news & watch.NEW_STATE)
-        topics = outlet.topics([updates.entities[i] for i in changed.tolist()], "state")
-        states = updates.reports[changed, events.STATE].tolist()
-        payloads = [self.states[int(state)].encode() for state in states]
-        return [*retained, *zip(topics, payloads, strict=True)]
+    def _outputs(self, updates: Updates, news: bytes) -> Outputs:
+        # Plain Python: for the few reports that are more than a belief, numpy's calls cost more.
+        names, reports, outlet = updates.entities, updates.reports, self.outlet
+        retained, quiet = [], []
+        for i in [i for i, flags in enumerate(news) if flags != watch.NEW_BELIEF]:
+            name, is_first = names[i], news[i] & watch.FIRST_TOLD
+            if is_first and outlet.homeassistant:
+                config = announcement(outlet, name, self.encoder.states)
+                retained.append((outlet.discovery_topic(name), config))
+            if news[i] & watch.NEW_STATE:
+                state = self.states[int(reports[i, events.STATE])]
+                retained.append((outlet.topic(name, "state"), state.encode()))
+            # A belief that the broker or Home Assistant holds may be from before an outage.
+            is_held = outlet.retain or outlet.homeassistant
+            if not (news[i] & watch.NEW_BELIEF or (is_first and is_held)):
+                quiet.append(i)
+        if quiet:
+            told = np.delete(np.arange(len(names)), quiet)
+            names, reports = [names[i] for i in told.tolist()], reports[told]
+        return Outputs(
+            outlet.topics(names, "belief"), self.encoder.payloads(names, reports), retained
+        )
 
 
 def warm_up(plan: Plan) -> None:

@@ -28,7 +28,7 @@ class Outlet(msgspec.Struct, frozen=True):
         return [f"{root}/{level}/{leaf}" for level in escape_all(entities)]
 
     def topic(self, entity: str, leaf: str) -> str:
-        return self.topics([entity], leaf)[0]
+        return f"{self.prefix}/{self.filter}/{escape(entity)}/{leaf}"
 
     def device_id(self, entity: str) -> str:
         """Home Assistant allows few characters, so a hash keeps `box room` from `box/room`."""
