@@ -141,4 +141,4 @@ def warm_up(plan: Plan) -> None:
     event = [events.UNSTAMPED, events.LIVE, *[np.nan] * plan.model.width]
     rehearsal.update(Readings(["entity"], np.array([event])), [""], 0.0)
     restore(Engine(plan.model, plan.rules), 0, take_snapshot(rehearsal.engine, 0, 1))
-    rehearsal.forget(np.array([0]))
+    rehearsal.engine.forget(np.array([0]))
