@@ -77,7 +77,8 @@ def replay(source: Source, rules: Rules, out: BinaryIO, *, smooth: bool, viterbi
             encoder.field(',"best":', encode.STATE, column)
     done = 0
     for names, _, outcomes, reports in follow(source, rules, chunks):
-        reports = np.hstack([reports, *(extra[done : done + len(names)] for extra in extras)])
+        if extras:
+            reports = np.hstack([reports, *(extra[done : done + len(names)] for extra in extras)])
         done += len(names)
         if not outcomes.any():
             out.write(encoder.lines(names, reports))

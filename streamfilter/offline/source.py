@@ -124,9 +124,12 @@ class Source:
     def _times(self, chunk: Chunk) -> Any:
         """Loggers often keep the date and the time of day in two columns."""
         times = chunk.column(self.time or "")
-        clock = self.table.find("time") if self._date and self.time == self._date else self.time
-        if self._date and clock and re.match(r"\s*\d\d?:\d\d", str(chunk.column(clock)[0])):
-            pairs = zip(chunk.column(self._date), chunk.column(clock), strict=True)
+        if not self._date:
+            return times
+        clock = self.table.find("time") if self.time == self._date else self.time
+        clocks = chunk.column(clock) if clock and clock != self.time else times
+        if clock and re.match(r"\s*\d\d?:\d\d", str(clocks[0])):
+            pairs = zip(chunk.column(self._date), clocks, strict=True)
             return [f"{date} {time}" for date, time in pairs]
         return times
 
