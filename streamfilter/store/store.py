@@ -49,11 +49,11 @@ class Store:
             old, plan = self._entries.get(name), plans.get(name)
             if plan:
                 entry = Entry(Definition(plan.document, plan.rules), plan.outlet)
-                self._follow(plan, changed=old is None or old.definition != entry.definition)
+                self._follow(plan, changed=not (old and _same(old.definition, entry.definition)))
             else:
                 log.info("%s is not in the config; its beliefs stay in the store", name)
                 entry = Entry(self._entries[name].definition, None)
-            if entry == old:
+            if _same(entry, old):
                 continue
             if old and old.outlet and old.outlet != entry.outlet:
                 entities = list(self._ledgers[name].engine.entities.rows)
@@ -100,3 +100,8 @@ class Store:
             self.subscriptions = subscriptions
             statements.append(set_setting("subscriptions", subscriptions))
         return statements
+
+
+def _same(first: object, second: object) -> bool:
+    """Unlike `==`, this minds the order of keys, which is the order of the stored columns."""
+    return msgspec.msgpack.encode(first) == msgspec.msgpack.encode(second)

@@ -68,6 +68,21 @@ def test_reopening_at_any_commit_equals_never_stopping(tmp_path, monkeypatch, fi
     kept.close()
 
 
+def test_sensors_listed_in_another_order_keep_their_values(tmp_path):
+    sensors = [
+        ("temp", {"type": "gaussian", "mean": [40, 90], "sd": [5, 5], "hold": "1h"}),
+        ("rpm", {"type": "gaussian", "mean": [1500, 100], "sd": [99, 99], "hold": "1h"}),
+    ]
+    machine = {"states": ["healthy", "failing"], "step": "10s", "dwell": ["9d", "1d"]}
+    for order in (1, -1, -1, 1):
+        filter_plan = plan(machine | {"sensors": dict(sensors[::order])})
+        with closing(Kept(tmp_path / "store.db", filter_plan)) as kept:
+            if not kept.bench.engine.entities:
+                kept.bench.send("in/e", {"temp": 40, "rpm": 1500})
+            kept.commit()
+            assert kept.bench.look("e", T0 + 60)["belief"] == {"healthy": 1, "failing": 0}
+
+
 def test_its_size_follows_entities_not_messages(tmp_path):
     journal = []
     with closing(Kept(tmp_path / "store.db", plan())) as kept:
