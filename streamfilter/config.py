@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from streamfilter.documents import Section, convert, expand_environment, load_yaml
+from streamfilter.documents import Section, convert, expand_environment, load_yaml, path_beside
 from streamfilter.errors import UserError, at, in_file, quoted, unknown
 from streamfilter.hmm.model import Hmm, ModelSpec
 from streamfilter.messages.plan import FilterSpec, Plan, read_plan
@@ -107,7 +107,8 @@ def _read_config(document: Any, path: Path) -> Config:
             plans[name] = read_plan(name, entry, model, source, spec.prefix)
     with at("http"):
         http = parse_address(spec.http)
-    store = folder / Path(spec.store).expanduser()
+    with at("store"):
+        store = path_beside(folder, spec.store)
     return Config(
         path, broker, http, store, spec.prefix, spec.metrics.max_entities, spec.kafka, plans
     )
@@ -116,7 +117,7 @@ def _read_config(document: Any, path: Path) -> Config:
 def _read_model(given: str | ModelSpec, folder: Path) -> tuple[Hmm, ModelSpec]:
     if isinstance(given, ModelSpec):
         return Hmm.from_spec(given), given
-    path = folder / Path(given).expanduser()
+    path = path_beside(folder, given)
     if not path.is_file():
         raise UserError(f"there is no file {path}; a path is relative to the config's folder")
     with in_file(path):

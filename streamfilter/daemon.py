@@ -187,8 +187,9 @@ class Daemon:
             for key in ("broker", "http", "store", "prefix"):
                 if getattr(config, key) != getattr(self.config, key):
                     raise UserError("changing it needs a restart", key)
-        except UserError as error:
-            log.error("not reloaded, and the old config is still running: %s", error)
+        except Exception as error:
+            problem = "not reloaded, and the old config is still running: %s"
+            log.error(problem, error, exc_info=not isinstance(error, UserError))
             return
         self._adopt(config)
         log.info("reloaded %s", config.path)

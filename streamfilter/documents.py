@@ -30,6 +30,15 @@ class Section(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_def
 class _TextConstructor(SafeConstructor):
     """Leaves scalars as typed, so a state or password may be `007`, `1.10` or `true`."""
 
+    _flattened = 0
+
+    def flatten_mapping(self, node: Any) -> None:
+        """Each level of `<<` can multiply the work, and that before the document exists."""
+        super().flatten_mapping(node)
+        self._flattened += len(node.value)
+        if self._flattened > MAX_VALUES:
+            raise _too_many_values()
+
 
 for _tag in ("int", "float", "bool", "timestamp"):
     _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
@@ -45,9 +54,11 @@ def load_yaml(path: Path) -> Any:
     yaml.max_depth = MAX_DEPTH
     try:
         document = yaml.load(content)
+    except UserError:
+        raise
     except MarkedYAMLError as error:
         raise UserError(f"line {error.problem_mark.line + 1}: {_explain(error)}") from None
-    except (YAMLError, TypeError, ValueError, AssertionError):
+    except (YAMLError, TypeError, ValueError, AssertionError, RecursionError):
         raise UserError("is not YAML text; save it as UTF-8") from None
     _check_size(document)
     return document
@@ -72,10 +83,21 @@ def _check_size(document: Any) -> None:
         nested = [item for item in level if isinstance(item, dict | list)]
         values += sum(map(len, nested))
         if values > MAX_VALUES:
-            raise UserError(f"holds more than the limit of {MAX_VALUES:,} values")
+            raise _too_many_values()
         level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
     if level:
         raise UserError(f"is nested deeper than the limit of {MAX_DEPTH}")
+
+
+def _too_many_values() -> UserError:
+    return UserError(f"holds more than the limit of {MAX_VALUES:,} values")
+
+
+def path_beside(folder: Path, text: str) -> Path:
+    """A path in a document that is kept in the folder."""
+    if "\0" in text:
+        raise UserError("a path cannot hold a NUL")
+    return folder / os.path.expanduser(text)  # noqa: PTH111 (Path's own fails on an unknown user)
 
 
 def expand_environment(value: Any) -> Any:

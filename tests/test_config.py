@@ -27,6 +27,9 @@ filters:
       - topic: sensors/{entity}/umbrella
         sensor: umbrella
 """
+MERGES = "m0: &m0 {a: 1}\n" + "".join(
+    f"m{i + 1}: &m{i + 1} {{<<: [{', '.join([f'*m{i}'] * 10)}]}}\n" for i in range(10)
+)
 EXAMPLES = sorted([*ROOT.glob("config/**/*.yaml"), *ROOT.glob("deploy/*/streamfilter.yaml")])
 
 
@@ -86,6 +89,13 @@ EXAMPLES = sorted([*ROOT.glob("config/**/*.yaml"), *ROOT.glob("deploy/*/streamfi
         ("filters:", "broker: {password:s3cret}\nfilters:", "broker.password: needs a space"),
         ("filters:", "broker: {password: a,s3cret}\nfilters:", "broker: has a stray word"),
         ("filters:", "broker: {ca: ca.pem}\nfilters:", "broker.ca: is for TLS"),
+        (
+            "filters:",
+            "broker: {url: mqtts://a, ca: ~nobody-at-all/ca}\nfilters:",
+            "no file ~nobody",
+        ),
+        ("filters:", 'store: "a\\0"\nfilters:', "store: a path cannot hold a NUL"),
+        pytest.param("filters:", f"{MERGES}filters:", "limit of 1,000,000 values", id="merges"),
         ("filters:", "x: &x [*x]\nfilters:", "nested deeper"),
         pytest.param("filters:", f"x: {'[' * 5000}\nfilters:", "line 1", id="deep"),
     ],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from streamfilter.documents import Section
+from streamfilter.documents import Section, path_beside
 from streamfilter.durations import SECOND, parse_duration
 from streamfilter.errors import UserError, at
 
@@ -74,7 +74,7 @@ def read_broker(spec: BrokerSpec, folder: Path) -> Broker:
         if not 1 <= keepalive <= 65535:
             raise UserError("must be between 1s and 18h")
     files = {key: getattr(spec, key) for key in ("ca", "cert", "key")}
-    ca, cert, key = (folder / Path(name).expanduser() if name else None for name in files.values())
+    ca, cert, key = (path_beside(folder, name) if name else None for name in files.values())
     for name, file in zip(files, (ca, cert, key), strict=True):
         if file and url.scheme in ("mqtt", "ws"):
             raise UserError(f"is for TLS; change the URL to {url.scheme}s://", name)

@@ -112,6 +112,9 @@ def test_reloading(broker, client, launch):
     daemon.configure(config(broker.url, predikt=[2]))
     daemon.process.send_signal(signal.SIGHUP)
     daemon.wait_for_log("did you mean 'predict'")
+    daemon.configure(config(broker.url, model="~models/washer.yaml"))
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for_log("still running: " + f"{daemon.path}: filters.f.model: there is no file")
     client.send("sensors/a/umbrella", "true")
     assert client.belief("f/a")["step"] == 2
 
