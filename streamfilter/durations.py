@@ -51,9 +51,23 @@ def parse_duration(text: str, *, allow_zero: bool = False, allow_forever: bool =
 
 
 def format_duration(duration: float, digits: int = 3) -> str:
-    """Spell a duration in the largest unit that suits it."""
+    """Spell a duration, rounded, in the largest unit that suits it."""
     if math.isinf(duration):
         return "forever"
     unit = next((unit for unit in "ydhm" if duration >= 2 * _UNITS[unit]), "s")
-    number = float(f"{duration / _UNITS[unit]:.{digits}g}")
+    return _spell(float(f"{duration / _UNITS[unit]:.{digits}g}"), unit)
+
+
+def exact_duration(duration: float) -> str:
+    """Spell a duration so that it is read back to the microsecond."""
+    if math.isinf(duration):
+        return "forever"
+    whole = max(round(duration), 1)
+    for unit in "ydhm":
+        if whole % _UNITS[unit] == 0:
+            return _spell(whole / _UNITS[unit], unit)
+    return _spell(whole / SECOND, "s")
+
+
+def _spell(number: float, unit: str) -> str:
     return f"{number:f}".rstrip("0").rstrip(".") + unit

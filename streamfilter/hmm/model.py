@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Union
 import numpy as np
 
 from streamfilter.documents import Section, convert
-from streamfilter.durations import SECOND, YEAR, format_duration, parse_duration
+from streamfilter.durations import SECOND, YEAR, exact_duration, parse_duration
 from streamfilter.errors import UserError, at, quoted, unknown
 from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.jit import Floats
@@ -119,12 +119,12 @@ class Hmm:
         chain = self.chain
         document = {"states": self.states.names, "initial": by_state(chain.initial.tolist())}
         if self.step:
-            document["step"] = format_duration(self.step, digits=15)
+            document["step"] = exact_duration(self.step)
         if chain.rates is None:
             document["transitions"] = by_state(map(by_state, chain.transitions.tolist()))
         else:
             stays = chain.mean_stay()
-            document["dwell"] = by_state(format_duration(s * self.step, digits=6) for s in stays)
+            document["dwell"] = by_state(exact_duration(stay * self.step) for stay in stays)
             document["next"] = {
                 state: {to: float(rate * stay) for to, rate in by_state(row).items() if rate > 0}
                 for state, row, stay in zip(self.states.names, chain.rates, stays, strict=True)

@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from streamfilter.durations import format_duration, parse_duration
 from streamfilter.errors import UserError, in_file
 from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
@@ -29,9 +30,14 @@ def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
 
 def _round(value: Any, digits: int) -> Any:
     if isinstance(value, dict):
-        kept = {
+        kept: dict[str, Any] = {
             key: item for key, item in value.items() if key == "bins" and isinstance(item, list)
         }
+        if "next" in value and isinstance(stays := value.get("dwell"), dict):
+            kept["dwell"] = {
+                state: format_duration(parse_duration(stay, allow_forever=True), digits)
+                for state, stay in stays.items()
+            }
         return dict(zip(value, _round(list(value.values()), digits), strict=True)) | kept
     if isinstance(value, list):
         items = [_round(item, digits) for item in value]
