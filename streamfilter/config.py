@@ -35,6 +35,7 @@ class KafkaSpec(Section, kw_only=True):
 class ConfigSpec(Section, kw_only=True):
     broker: str | BrokerSpec = msgspec.field(default_factory=BrokerSpec)
     http: str = "127.0.0.1:9464"
+    http_hosts: list[str] = []
     store: str = "streamfilter.db"
     prefix: str = "streamfilter"
     metrics: MetricsSpec = msgspec.field(default_factory=MetricsSpec)
@@ -47,6 +48,7 @@ class Config:
     path: Path
     broker: Broker
     http: tuple[str, int]
+    http_hosts: frozenset[str]
     store: Path
     prefix: str
     metric_entities: int
@@ -110,7 +112,15 @@ def _read_config(document: Any, path: Path) -> Config:
     with at("store"):
         store = path_beside(folder, spec.store)
     return Config(
-        path, broker, http, store, spec.prefix, spec.metrics.max_entities, spec.kafka, plans
+        path,
+        broker,
+        http,
+        frozenset(spec.http_hosts),
+        store,
+        spec.prefix,
+        spec.metrics.max_entities,
+        spec.kafka,
+        plans,
     )
 
 

@@ -184,7 +184,7 @@ class Daemon:
     def reload(self) -> None:
         try:
             config = load_config(self.config.path)
-            for key in ("broker", "http", "store", "prefix"):
+            for key in ("broker", "http", "http_hosts", "store", "prefix"):
                 if getattr(config, key) != getattr(self.config, key):
                     raise UserError("changing it needs a restart", key)
         except Exception as error:
@@ -223,7 +223,7 @@ class Daemon:
         """Until `stopping` is set."""
         await self._commit_and_acknowledge()
         with self._writer:
-            async with serve(self.monitor, *self.config.http):
+            async with serve(self.monitor, self.config.http, self.config.http_hosts):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
                 gc.enable()
                 try:

@@ -238,7 +238,7 @@ def _serve_in_background(worker: Worker, config: Config) -> None:
 
     async def main() -> None:
         try:
-            async with serve(worker.monitor, *config.http, guard=worker.lock):
+            async with serve(worker.monitor, config.http, config.http_hosts, worker.lock):
                 started.set_result(None)
                 await asyncio.Event().wait()
         except UserError as error:

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractContextManager, asynccontextmanager, closing, nullcontext
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -12,9 +13,9 @@ from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
 
 from streamfilter.clock import now
-from streamfilter.errors import UserError
+from streamfilter.errors import UserError, quoted
 from streamfilter.messages.filter import Filter
-from streamfilter.web import views
+from streamfilter.web import access, views
 from streamfilter.web.metrics import Scrape
 from streamfilter.web.monitor import Monitor
 
@@ -30,7 +31,7 @@ _HEADERS = {
 }
 
 
-def application(monitor: Monitor, guard: Guard) -> web.Application:
+def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.Application:
     routes = web.RouteTableDef()
 
     def filter_of(request: web.Request) -> Filter:
@@ -84,6 +85,11 @@ def application(monitor: Monitor, guard: Guard) -> web.Application:
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not access.is_allowed(host := request.headers.get("Host", ""), hosts):
+            raise web.HTTPForbidden(
+                text=f"the host {quoted(host)} is not allowed; if it is yours, "
+                "list it under `http_hosts` in the config\n"
+            )
         with guard:
             return await handler(request)
 
@@ -99,17 +105,28 @@ def _json(view: object) -> web.Response:
 
 @asynccontextmanager
 async def serve(
-    monitor: Monitor, host: str, port: int, guard: Guard = _UNGUARDED
+    monitor: Monitor, address: tuple[str, int], hosts: Collection[str], guard: Guard = _UNGUARDED
 ) -> AsyncIterator[None]:
     """`guard` is held during each request, where the filters run on another thread."""
-    runner = web.AppRunner(application(monitor, guard), access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(
+        application(monitor, [address[0], *hosts], guard),
+        access_log=None,
+        shutdown_timeout=0.5,
+        keepalive_timeout=access.IDLE_SECONDS,
+    )
     await runner.setup()
+    assert runner.server
+    host, port = address
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            listener = await asyncio.get_running_loop().create_server(
+                partial(access.connection_for, runner.server), host, port
+            )
         except OSError as error:
             raise UserError(f"cannot listen on {host}:{port}: {error.strerror}", "http") from None
-        log.info("the live page and /metrics are at http://%s:%d/", host, runner.addresses[0][1])
-        yield
+        with closing(listener):
+            port = listener.sockets[0].getsockname()[1]
+            log.info("the live page and /metrics are at http://%s:%d/", host, port)
+            yield
     finally:
         await runner.cleanup()
