@@ -10,8 +10,8 @@ import msgspec
 from streamfilter.documents import Section, convert, expand_environment, load_yaml, path_beside
 from streamfilter.errors import UserError, at, in_file, quoted, unknown
 from streamfilter.hmm.model import Hmm, ModelSpec
+from streamfilter.messages.decoding.topics import check_topic
 from streamfilter.messages.plan import FilterSpec, Plan, read_plan
-from streamfilter.messages.topics import check_topic
 from streamfilter.mqtt.broker import Broker, BrokerSpec, read_broker
 
 MAX_INPUTS = 10_000

@@ -19,7 +19,7 @@ from streamfilter.config import Config, load_config
 from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, in_file
 from streamfilter.messages.filter import Filter, Outputs, warm_up
-from streamfilter.messages.outlet import status_topic
+from streamfilter.messages.publishing.destination import status_topic
 from streamfilter.messages.router import Router
 from streamfilter.mqtt.connector import Connector
 from streamfilter.mqtt.link import Batch, Login
@@ -95,8 +95,10 @@ class Daemon:
                 self._publish(active, active.update(*active.inbox.take(), arrival))
 
     def _publish(self, active: Filter, outputs: Outputs) -> None:
-        outlet, retain = active.outlet, self.session.retain
-        self.session.publish(outputs.belief_topics, outputs.beliefs, outlet.qos, outlet.retain)
+        destination, retain = active.destination, self.session.retain
+        self.session.publish(
+            outputs.belief_topics, outputs.beliefs, destination.qos, destination.retain
+        )
         for topic, payload in outputs.retained:
             if self.session.link or not payload:  # every state is told again on connecting
                 retain(topic, payload)
@@ -161,7 +163,7 @@ class Daemon:
 
     def _forget_expired(self, active: Filter) -> None:
         # After an outage, an entity that seems quiet may have readings waiting at the broker.
-        grace = min(active.plan.rules.forget_after / SECOND, BACKLOG_GRACE)
+        grace = min(active.plan.settings.forget_after / SECOND, BACKLOG_GRACE)
         if self.connector.seconds_ready >= grace and not self.session.is_backed_up:
             expired = active.engine.expired(now())[:FORGOTTEN_A_TICK]
             if len(expired):

@@ -60,10 +60,10 @@ class Worker:
             with at("filters", plan.name):
                 _check_needs(plan)
             warm_up(plan)
-        self.monitor.show([Filter(p, Engine(p.model, p.rules)) for p in config.plans.values()])
+        self.monitor.show([Filter(p, Engine(p.model, p.settings)) for p in config.plans.values()])
         self._router = Router((f.plan, f.inbox) for f in self.monitor.filters.values())
         self._definitions = {
-            name: encode(Definition(plan.document, plan.rules))
+            name: encode(Definition(plan.document, plan.settings))
             for name, plan in config.plans.items()
         }
         self._checksums = {name: zlib.crc32(blob) for name, blob in self._definitions.items()}
@@ -132,14 +132,14 @@ class Worker:
         # What is in memory may be behind the store, if the partition has been away.
         if entity in known:
             engine.forget(np.array([known[entity]]))
-        elif len(known) >= min(SHOWN_ENTITIES, engine.rules.max_entities):
+        elif len(known) >= min(SHOWN_ENTITIES, engine.settings.max_entities):
             active.forget(np.array(list(known.values())[: len(known) // 10 + 1]))
         blob = state.get_bytes("entity")
         stored = decode(blob, type=Stored) if blob else None
         if stored and stored.definition != self._checksums[name]:
             old = decode(state.get_bytes("definition", b""), type=Definition).engine()
             restore(old, old.entities.add(entity), stored.snapshot)
-            new = Engine(engine.model, engine.rules)
+            new = Engine(engine.model, engine.settings)
             carry_over(old, new)
             stored.snapshot = take_snapshot(new, 0, 1)
         if not stored or stored.definition != self._checksums[name]:
@@ -150,12 +150,12 @@ class Worker:
 
 
 def _check_needs(plan: Plan) -> None:
-    rules, longest_hold = plan.rules, max((s.hold for s in plan.model.sensors), default=0)
+    settings, longest_hold = plan.settings, max((s.hold for s in plan.model.sensors), default=0)
     for key, is_set, need in (
-        ("stale_after", rules.stale_after not in (math.inf, longest_hold), "the timer"),
-        ("forget_after", rules.forget_after < math.inf, "the timer"),
-        ("homeassistant", plan.outlet.homeassistant, "retained MQTT topics"),
-        ("publish.min_change", rules.min_change, "a memory of what was published"),
+        ("stale_after", settings.stale_after not in (math.inf, longest_hold), "the timer"),
+        ("forget_after", settings.forget_after < math.inf, "the timer"),
+        ("homeassistant", plan.destination.homeassistant, "retained MQTT topics"),
+        ("publish.min_change", settings.min_change, "a memory of what was published"),
     ):
         if is_set:
             raise UserError(f"needs {need}, which a Kafka worker does not have; remove it", key)

@@ -9,20 +9,20 @@ from typing import Any, Self
 import numpy as np
 
 from streamfilter.config import load
+from streamfilter.data.source import Options, Source
+from streamfilter.data.tables import in_memory
 from streamfilter.documents import convert
 from streamfilter.engine.events import BELIEF, STEP
-from streamfilter.engine.rules import DEFAULT_LATE, Rules
+from streamfilter.engine.settings import DEFAULT_LATE, Settings
 from streamfilter.errors import UserError
-from streamfilter.hmm import inference, learning, sampling
+from streamfilter.hmm import baum_welch, inference, sampling
 from streamfilter.hmm.from_hmmlearn import hmmlearn_document
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.parameters import distribution
-from streamfilter.offline.model_file import write_model
+from streamfilter.learning.model_file import write_model
 from streamfilter.offline.replay import all_reports
-from streamfilter.offline.source import Options, Source
 from streamfilter.offline.steps import Steps, arrange
-from streamfilter.offline.tables import in_memory
 
 Data = Any  # a mapping of sensor to values, or a DataFrame
 
@@ -79,7 +79,7 @@ class Model:
         """Each row's belief, given the rows up to it."""
         source = self._source(data, entity, time)
         if source.time:
-            reports = all_reports(source, Rules(), source.whole())
+            reports = all_reports(source, Settings(), source.whole())
             beliefs = reports[:, BELIEF : BELIEF + len(self.states)]
             return np.where(reports[:, STEP, None] > 0, beliefs, self.initial)
         steps = self._steps(data, entity, time)
@@ -110,14 +110,14 @@ class Model:
         data: Data,
         iterations: int = 500,
         *,
-        tolerance: float = learning.TOLERANCE,
+        tolerance: float = baum_welch.TOLERANCE,
         entity: str | None = None,
         time: str | None = None,
         label: str | None = None,
     ) -> Self:
         """A new model, by Baum-Welch from this one. `label` names a column of known states."""
         sequences = self._steps(data, entity, time, label).sequences
-        return type(self)(learning.learn(self._hmm, sequences, iterations, tolerance).model)
+        return type(self)(baum_welch.learn(self._hmm, sequences, iterations, tolerance).model)
 
     def predict(
         self, belief: Sequence[float] | Mapping[str, float], steps: int | str | timedelta = 1

@@ -11,7 +11,7 @@ from streamfilter import Model
 from streamfilter.config import load
 from streamfilter.durations import SECOND, parse_duration
 from streamfilter.errors import UserError
-from streamfilter.messages.compose import compose
+from streamfilter.messages.decoding.compose import compose
 from tests.support.models import Bench
 from tests.support.processes import ROOT
 

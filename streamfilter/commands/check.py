@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from streamfilter.config import Config, load
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.offline.explain import explain, explain_plan
 
 
@@ -14,4 +14,4 @@ def main(options: Namespace) -> None:
         for plan in loaded.plans.values():
             print(f"\nFilter {plan.name}", *explain_plan(plan), sep="\n")
     else:
-        print(f"{options.file} is a valid model.", *explain(loaded, Rules()), sep="\n")
+        print(f"{options.file} is a valid model.", *explain(loaded, Settings()), sep="\n")

@@ -5,19 +5,19 @@ from datetime import UTC
 from typing import NamedTuple
 
 from streamfilter.config import Config, load
-from streamfilter.engine.rules import Rules
+from streamfilter.data.source import Options, Source, widened
+from streamfilter.data.tables import Table, open_table
+from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.model import Hmm
-from streamfilter.messages.inputs import Input
-from streamfilter.messages.plan import RulesSpec, read_rules
-from streamfilter.messages.stamps import find_zone
-from streamfilter.offline.source import Options, Source, widened
-from streamfilter.offline.tables import Table, open_table
+from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.stamps import find_zone
+from streamfilter.messages.plan import SettingsSpec, read_settings
 
 
 class Subject(NamedTuple):
     model: Hmm
-    rules: Rules
+    settings: Settings
     inputs: list[Input]
 
 
@@ -25,8 +25,8 @@ def load_subject(options: Namespace) -> Subject:
     loaded = load(options.model)
     if isinstance(loaded, Config):
         plan = loaded.plan(options.filter)
-        return Subject(plan.model, plan.rules, plan.inputs)
-    return Subject(loaded, read_rules(RulesSpec(), loaded, stamped=False), [])
+        return Subject(plan.model, plan.settings, plan.inputs)
+    return Subject(loaded, read_settings(SettingsSpec(), loaded, stamped=False), [])
 
 
 def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tuple[Table, Options]:
@@ -47,8 +47,8 @@ def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tu
     return widened(open_table(options.data, wanted, options.columns), said), said
 
 
-def source_of(table: Table, said: Options, model: Hmm, rules: Rules) -> Source:
-    source = Source(table, model, said, stamped=rules.late is not None)
+def source_of(table: Table, said: Options, model: Hmm, settings: Settings) -> Source:
+    source = Source(table, model, said, stamped=settings.late is not None)
     if model.step and not source.time:
         raise UserError("the model has a `step`, so name the column of times with --time")
     return source
@@ -56,4 +56,4 @@ def source_of(table: Table, said: Options, model: Hmm, rules: Rules) -> Source:
 
 def open_source(options: Namespace, subject: Subject) -> Source:
     table, said = open_data(options, list(subject.model.channels), subject.inputs)
-    return source_of(table, said, subject.model, subject.rules)
+    return source_of(table, said, subject.model, subject.settings)

@@ -18,7 +18,7 @@ from streamfilter.config import Config, load_config, parse_address
 from streamfilter.daemon import run_daemon
 from streamfilter.errors import UserError, at, missing_extra
 from streamfilter.mqtt.broker import Broker
-from streamfilter.mqtt.visitor import visit
+from streamfilter.mqtt.one_off import one_off_client
 
 try:
     import amqtt.broker
@@ -81,7 +81,7 @@ async def _narrate(config: Config) -> None:
     port, topic, reading = config.broker.port, "home/hall", shlex.quote('{"motion": true}')
     command = shlex.join([sys.executable, "-m", "streamfilter"])
     shown: dict[str, tuple[str, int]] = {}
-    async with visit(config.broker) as client:
+    async with one_off_client(config.broker) as client:
         await client.subscribe("streamfilter/rooms/+/belief")
         print(
             f"\nFour rooms have noisy motion and sound sensors. Ctrl-C stops the demo.\n\n"

@@ -5,12 +5,12 @@ from argparse import Namespace
 import msgspec
 
 from streamfilter.commands.data_options import load_subject, open_source
+from streamfilter.data.tables import reading
 from streamfilter.offline.evaluate import evaluate
-from streamfilter.offline.tables import reading
 
 
 def main(options: Namespace) -> None:
     subject = load_subject(options)
     with reading(options.data):
-        scores = evaluate(open_source(options, subject), subject.rules)
+        scores = evaluate(open_source(options, subject), subject.settings)
     print(msgspec.json.encode(scores).decode() if options.json else scores)

@@ -6,25 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamfilter.commands.data_options import Subject, load_subject, open_data, source_of
+from streamfilter.data.tables import reading
 from streamfilter.documents import load_yaml
 from streamfilter.durations import parse_duration
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, at, in_file
 from streamfilter.hmm.model import MAX_STATES, Hmm
+from streamfilter.learning.fit import Effort, fit
+from streamfilter.learning.guessing import blank_model, with_holds
+from streamfilter.learning.model_file import write_model
 from streamfilter.offline.explain import explain
-from streamfilter.offline.fit import Effort, fit
-from streamfilter.offline.guessing import blank_model, with_holds
-from streamfilter.offline.model_file import write_model
 from streamfilter.offline.replay import lateness
 from streamfilter.offline.steps import arrange
-from streamfilter.offline.tables import reading
 
 
 def main(options: Namespace) -> None:
     subject = _start(options)
     with in_file(options.output):
         _check_output(options.output)
-    rules = subject.rules if subject else Rules()
+    settings = subject.settings if subject else Settings()
     with reading(options.data):
         sensors = list(subject.model.channels) if subject else options.sensors or []
         table, said = open_data(options, sensors, subject.inputs if subject else [])
@@ -34,18 +34,18 @@ def main(options: Namespace) -> None:
             start = subject.model
         else:
             start = blank_model(table, said, options.states, options.sensors, options.step)
-        rows = source_of(table, said, start, rules).whole()
+        rows = source_of(table, said, start, settings).whole()
         if rows.labels is not None and rows.labels.max() < 0:
             raise UserError(f"no row has a label in the column {options.label!r}")
         if not subject and start.step and rows.stamps is not None:
             start = with_holds(start, rows.entities, rows.stamps, rows.values)
-        data = arrange(start, rows, lateness(rules)).sequences
+        data = arrange(start, rows, lateness(settings)).sequences
     effort = Effort(options.iterations, options.starts, options.seed)
     document = fit(start, data, effort, is_blank=not subject)
     write_model(document, options.output)
     score, steps = document["fit"]["log_likelihood"], document["fit"]["steps"]
     print(f"Wrote {options.output}: log-likelihood {score} over {steps:,} steps.")
-    print(*explain(Hmm.from_document(document), rules), sep="\n")
+    print(*explain(Hmm.from_document(document), settings), sep="\n")
 
 
 def _start(options: Namespace) -> Subject | None:

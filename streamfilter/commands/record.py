@@ -11,18 +11,18 @@ import aiomqtt
 
 from streamfilter.clock import now
 from streamfilter.config import load_config
+from streamfilter.data.recording import Recording
 from streamfilter.durations import SECOND, parse_duration
 from streamfilter.engine import events
 from streamfilter.engine.engine import Engine
 from streamfilter.errors import at, in_file
 from streamfilter.logs import Throttled
+from streamfilter.messages.decoding.reader import Inbox
 from streamfilter.messages.filter import warm_up
 from streamfilter.messages.plan import Plan
-from streamfilter.messages.reader import Inbox
 from streamfilter.messages.router import Router
 from streamfilter.mqtt.broker import Broker
-from streamfilter.mqtt.visitor import Unreachable, run_until_stopped, visit
-from streamfilter.offline.recording import Recording
+from streamfilter.mqtt.one_off import Unreachable, one_off_client, run_until_stopped
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Recorder:
         warm_up(plan)
         self.rows = 0
         self._recording, self._path = recording, path
-        self._engine, self._inbox = Engine(plan.model, plan.rules), Inbox(plan.model.width)
+        self._engine, self._inbox = Engine(plan.model, plan.settings), Inbox(plan.model.width)
         self._router = Router([(plan, self._inbox)])
         self._warn = Throttled(log)
 
@@ -57,7 +57,7 @@ class Recorder:
             async with asyncio.timeout(seconds):
                 while True:
                     try:
-                        async with visit(broker) as client:
+                        async with one_off_client(broker) as client:
                             for subscription in self._router.subscriptions:
                                 await client.subscribe(subscription, qos=1)
                             log.info("recording from %s; stop with Ctrl-C", broker)

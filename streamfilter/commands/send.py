@@ -8,7 +8,7 @@ from pathlib import Path
 from streamfilter.config import load_config
 from streamfilter.errors import UserError, at
 from streamfilter.mqtt.broker import Broker, BrokerSpec, read_broker
-from streamfilter.mqtt.visitor import visit
+from streamfilter.mqtt.one_off import one_off_client
 
 
 def main(options: Namespace) -> None:
@@ -23,5 +23,5 @@ def main(options: Namespace) -> None:
 
 
 async def _send(broker: Broker, topic: str, payload: bytes) -> None:
-    async with visit(broker) as client:
+    async with one_off_client(broker) as client:
         await client.publish(topic, payload, qos=1)

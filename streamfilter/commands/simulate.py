@@ -15,9 +15,9 @@ from streamfilter.durations import SECOND, parse_duration
 from streamfilter.errors import at
 from streamfilter.hmm.sampling import sample_values
 from streamfilter.hmm.sensors.base import draw
-from streamfilter.messages.compose import compose
+from streamfilter.messages.decoding.compose import compose
 from streamfilter.messages.plan import Plan
-from streamfilter.mqtt.visitor import run_until_stopped, visit
+from streamfilter.mqtt.one_off import one_off_client, run_until_stopped
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ async def simulate(
             for topic, payload in messages:
                 await client.publish(topic, payload, qos=1)
 
-    async with visit(config.broker) as client:
+    async with one_off_client(config.broker) as client:
         randoms = np.random.default_rng(seed).spawn(len(config.plans))
         await asyncio.gather(*map(play, itertools.repeat(client), config.plans.values(), randoms))
 

@@ -98,7 +98,7 @@ def _carry_timelines(old: Engine, new: Engine, records: slice, columns: dict[int
 def _carry_tracks(old: Engine, new: Engine, records: slice) -> None:
     source, target = old.entities.used("tracks")[:, records], new.entities.used("tracks")
     before, after = old.model.states.names, new.model.states.names
-    if (before, old.rules.lag, old.model.step) == (after, new.rules.lag, new.model.step):
+    if (before, old.settings.lag, old.model.step) == (after, new.settings.lag, new.model.step):
         target[:] = source
         return
     source = source[..., : PACKED + len(before)].copy()
@@ -129,9 +129,9 @@ def _carry_tracks(old: Engine, new: Engine, records: slice) -> None:
         target[..., CURRENT] == NONE, logs.argmax(axis=-1), target[..., CURRENT]
     )
     target[..., FIRST_RECALLED] = np.maximum(target[..., CLOSED_STEPS], 1)
-    if new.rules.lag:
+    if new.settings.lag:
         slot = np.concatenate([belief, logs], axis=-1)
-        target[..., PACKED + len(after) :] = np.tile(slot, new.rules.lag + 1)
+        target[..., PACKED + len(after) :] = np.tile(slot, new.settings.lag + 1)
 
 
 def _carry_queues(old: Engine, new: Engine, columns: dict[int, int], keeps_order: bool) -> None:

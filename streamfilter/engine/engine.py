@@ -25,8 +25,8 @@ from streamfilter.engine.events import (
     Updates,
 )
 from streamfilter.engine.ordering import Timelines, admit
-from streamfilter.engine.rules import Rules
 from streamfilter.engine.runs import HEAD, empty_runs
+from streamfilter.engine.settings import Settings
 from streamfilter.engine.tracker import follow, tracker_of
 from streamfilter.hmm.jit import Bytes, Floats, Ints
 from streamfilter.hmm.model import Hmm
@@ -49,13 +49,13 @@ Change = Applied | Forgotten
 
 
 class Engine:
-    def __init__(self, model: Hmm, rules: Rules, *, report_all: bool = False) -> None:
+    def __init__(self, model: Hmm, settings: Settings, *, report_all: bool = False) -> None:
         """With `report_all`, events that are not applied get a report too."""
-        self.model, self.rules, self._report_all = model, rules, report_all
-        self.stamped = rules.late is not None
+        self.model, self.settings, self._report_all = model, settings, report_all
+        self.stamped = settings.late is not None
         self.on_change: Callable[[Change], None] | None = None  # all that `redo` needs
-        self.timing = timeline.timing_of(model, rules)
-        self.tracker = tracker_of(model, rules)
+        self.timing = timeline.timing_of(model, settings)
+        self.tracker = tracker_of(model, settings)
         self.pool = np.zeros((1, pending.EVENT + VALUES + model.width))
         self._projection = np.zeros(timeline.CELLS + self.timing.cell_size * model.width)
         self._runs = empty_runs(RUNS_AT_ONCE, model.width)
@@ -68,7 +68,7 @@ class Engine:
 
         states = len(model.states)
         self.report_width = BELIEF + states + self.tracker.forecasts.shape[1]
-        self.report_width += states + rules.lag + 1 if rules.lag else 0
+        self.report_width += states + settings.lag + 1 if settings.lag else 0
 
     def apply(self, readings: Readings, arrival: float) -> Updates:
         """Apply events in order. Values that turn out not to count are made absent in them."""
@@ -95,10 +95,10 @@ class Engine:
 
     def expired(self, now: float) -> Ints:
         """The rows that `forget_after` has run out for."""
-        if self.rules.forget_after == math.inf:
+        if self.settings.forget_after == math.inf:
             return np.empty(0, np.int64)
         arrived = self.entities.used("queues")[:, pending.ARRIVED]
-        return np.flatnonzero((arrived <= now - self.rules.forget_after) & (arrived > 0))
+        return np.flatnonzero((arrived <= now - self.settings.forget_after) & (arrived > 0))
 
     def redo(self, change: Change, is_behind: Callable[[Ints], np.ndarray]) -> None:
         """Repeat a change on the rows that lack it. Afterwards, `entities` needs reindexing."""
@@ -143,7 +143,7 @@ class Engine:
                 rows[i] = known[names[i]]
             elif kind > RETAINED:
                 outcomes[i] = IGNORED
-            elif len(known) >= self.rules.max_entities:
+            elif len(known) >= self.settings.max_entities:
                 outcomes[i] = TOO_MANY
             else:
                 rows[i] = row = self.entities.add(names[i])

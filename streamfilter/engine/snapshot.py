@@ -6,7 +6,7 @@ import numpy as np
 from streamfilter.engine import pending
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.events import VALUES
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.hmm.model import Hmm
 
 STORED = ("timelines", "tracks", "queues")
@@ -16,7 +16,7 @@ class Definition(msgspec.Struct):
     """What gives a snapshot its meaning."""
 
     model: dict[str, object]  # as its file had it
-    rules: Rules
+    rules: Settings
 
     def engine(self) -> Engine:
         return Engine(Hmm.from_document(self.model), self.rules)

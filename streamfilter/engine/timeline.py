@@ -6,7 +6,6 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from streamfilter.engine.events import ABSENT, KIND, OFFLINE, ONLINE, VALUES
-from streamfilter.engine.rules import Rules
 from streamfilter.engine.runs import (
     BEGIN,
     CLOSE,
@@ -21,6 +20,7 @@ from streamfilter.engine.runs import (
     Runs,
     add_run,
 )
+from streamfilter.engine.settings import Settings
 from streamfilter.hmm.jit import Floats, inlined, kernel
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Reduce
@@ -45,7 +45,7 @@ class Timing(NamedTuple):
     columns: Floats
 
 
-def timing_of(model: Hmm, rules: Rules) -> Timing:
+def timing_of(model: Hmm, settings: Settings) -> Timing:
     columns = [
         (channel.sensor.hold, get_args(Reduce).index(channel.sensor.reduce), channel.width)
         for channel in model.channels.values()
@@ -53,8 +53,8 @@ def timing_of(model: Hmm, rules: Rules) -> Timing:
     ]
     return Timing(
         float(model.step),
-        math.nan if rules.late is None else float(rules.late),
-        float(rules.stale_after),
+        math.nan if settings.late is None else float(settings.late),
+        float(settings.stale_after),
         TIMED_CELL if model.step else UNTIMED_CELL,
         np.array(columns, dtype=np.float64).reshape(-1, 3),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from streamfilter.engine import events, recall, runs
 from streamfilter.engine.leap import Ladder, empty_ladder, leap, pace
 from streamfilter.engine.recall import Recall, recall_of
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.engine.switching import (
     CURRENT,
     NONE,
@@ -45,21 +45,21 @@ class Tracker(NamedTuple):
     projection: Floats
 
 
-def tracker_of(model: Hmm, rules: Rules) -> Tracker:
+def tracker_of(model: Hmm, settings: Settings) -> Tracker:
     chain, states = model.chain, len(model.states)
-    horizons = rules.horizons.values()
+    horizons = settings.horizons.values()
     predictions = [chain.after(steps) for steps in horizons]
-    reach = [chain.reach(state, steps)[:, None] for steps in horizons for state in rules.reach]
-    after = np.array(rules.switch_after or [0.0] * states, dtype=np.float64)
-    ring = 2 * states * (rules.lag + 1) if rules.lag else 0
+    reach = [chain.reach(state, steps)[:, None] for steps in horizons for state in settings.reach]
+    after = np.array(settings.switch_after or [0.0] * states, dtype=np.float64)
+    ring = 2 * states * (settings.lag + 1) if settings.lag else 0
     return Tracker(
         float(model.step),
         chain.initial,
         chain.transitions,
         np.hstack([np.empty((states, 0)), *predictions, *reach]),
-        Switching(float(rules.switch_at), after, bool(model.step)),
+        Switching(float(settings.switch_at), after, bool(model.step)),
         empty_ladder(states),
-        recall_of(chain, rules.lag),
+        recall_of(chain, settings.lag),
         np.zeros((4, states)),
         np.zeros(PACKED + states + ring),
     )

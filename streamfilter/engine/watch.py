@@ -26,20 +26,20 @@ SURPRISE_EDGES = np.array([0.0, 0.5, 1, 2, 4, 8, 16, 32, 64, 128])
 
 class Watch:
     def __init__(self, engine: Engine) -> None:
-        self.entities, rules = engine.entities, engine.rules
+        self.entities, settings = engine.entities, engine.settings
         states = len(engine.model.states)
-        self._min_change = float(rules.min_change)
+        self._min_change = float(settings.min_change)
         self._states = states
         # An entity's risk is its greatest `reach`.
-        self._reach = BELIEF + states * (1 + len(rules.horizons))
-        self._reach_end = self._reach + len(rules.horizons) * len(rules.reach)
+        self._reach = BELIEF + states * (1 + len(settings.horizons))
+        self._reach_end = self._reach + len(settings.horizons) * len(settings.reach)
         self.surprises = np.zeros(len(SURPRISE_EDGES) + 2)  # the count in each bucket, then the sum
         self._trail = np.zeros((TRAIL_NUMBERS // (3 + states), 3 + states))
         self._written = np.zeros(1, np.int64)
         self.entities.add_array("states", 2, dtype=np.int16)
         self.entities.add_array("due")
         self.entities.add_array("risk", dtype=np.float32)
-        compares = engine.model.step or rules.min_change
+        compares = engine.model.step or settings.min_change
         self.entities.add_array("published", states if compares else 0, dtype=np.float32)
 
     def news(self, updates: Updates, cause: int) -> bytes:

@@ -12,10 +12,10 @@ from streamfilter.engine.events import Readings, Updates
 from streamfilter.engine.snapshot import restore, take_snapshot
 from streamfilter.engine.watch import Watch
 from streamfilter.hmm.jit import Ints
-from streamfilter.messages.encode import UNKNOWN_STATE, Encoder
-from streamfilter.messages.homeassistant import announcement
+from streamfilter.messages.decoding.reader import Inbox
 from streamfilter.messages.plan import Plan
-from streamfilter.messages.reader import Inbox
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE, Encoder
+from streamfilter.messages.publishing.homeassistant import announcement
 from streamfilter.messages.router import Command
 
 EXPLANATIONS = {
@@ -44,10 +44,10 @@ class Tally:
 
 class Filter:
     def __init__(self, plan: Plan, engine: Engine) -> None:
-        self.plan, self.engine, self.outlet = plan, engine, plan.outlet
+        self.plan, self.engine, self.destination = plan, engine, plan.destination
         self.inbox = Inbox(plan.model.width)
         self.watch = Watch(engine)
-        self.encoder = Encoder(plan.model, plan.rules)
+        self.encoder = Encoder(plan.model, plan.settings)
         self.tally = Tally()
         self.states = [*plan.model.states.names, UNKNOWN_STATE]  # by a report's STATE
 
@@ -83,7 +83,7 @@ class Filter:
         names = [self.engine.entities.names[row] for row in rows.tolist()]
         self.engine.forget(rows)
         self.watch.forget(rows)
-        return Outputs([], [], [(topic, b"") for topic in self.outlet.retained_topics(names)])
+        return Outputs([], [], [(topic, b"") for topic in self.destination.retained_topics(names)])
 
     def census(self) -> Counter[str]:
         """How many entities are in each state."""
@@ -113,32 +113,32 @@ class Filter:
 
     def _outputs(self, updates: Updates, news: bytes) -> Outputs:
         # Plain Python: for the few reports that are more than a belief, numpy's calls cost more.
-        names, reports, outlet = updates.entities, updates.reports, self.outlet
+        names, reports, destination = updates.entities, updates.reports, self.destination
         retained, quiet = [], []
         for i in [i for i, flags in enumerate(news) if flags != watch.NEW_BELIEF]:
             name, is_first = names[i], news[i] & watch.FIRST_TOLD
-            if is_first and outlet.homeassistant:
-                config = announcement(outlet, name, self.encoder.states)
-                retained.append((outlet.discovery_topic(name), config))
+            if is_first and destination.homeassistant:
+                config = announcement(destination, name, self.encoder.states)
+                retained.append((destination.discovery_topic(name), config))
             if news[i] & watch.NEW_STATE:
                 state = self.states[int(reports[i, events.STATE])]
-                retained.append((outlet.topic(name, "state"), state.encode()))
+                retained.append((destination.topic(name, "state"), state.encode()))
             # A belief that the broker or Home Assistant holds may be from before an outage.
-            is_held = outlet.retain or outlet.homeassistant
+            is_held = destination.retain or destination.homeassistant
             if not (news[i] & watch.NEW_BELIEF or (is_first and is_held)):
                 quiet.append(i)
         if quiet:
             told = np.delete(np.arange(len(names)), quiet)
             names, reports = [names[i] for i in told.tolist()], reports[told]
         return Outputs(
-            outlet.topics(names, "belief"), self.encoder.payloads(names, reports), retained
+            destination.topics(names, "belief"), self.encoder.payloads(names, reports), retained
         )
 
 
 def warm_up(plan: Plan) -> None:
     """Compile or load the kernels that a filter needs, so that no message waits for that."""
-    rehearsal = Filter(plan, Engine(plan.model, plan.rules))
+    rehearsal = Filter(plan, Engine(plan.model, plan.settings))
     event = [events.UNSTAMPED, events.LIVE, *[np.nan] * plan.model.width]
     rehearsal.update(Readings(["entity"], np.array([event])), [""], 0.0)
-    restore(Engine(plan.model, plan.rules), 0, take_snapshot(rehearsal.engine, 0, 1))
+    restore(Engine(plan.model, plan.settings), 0, take_snapshot(rehearsal.engine, 0, 1))
     rehearsal.engine.forget(np.array([0]))

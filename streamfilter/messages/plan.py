@@ -8,13 +8,13 @@ import msgspec
 
 from streamfilter.documents import Section
 from streamfilter.durations import parse_duration
-from streamfilter.engine.rules import DEFAULT_LATE, Rules
+from streamfilter.engine.settings import DEFAULT_LATE, Settings
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.model import Hmm, ModelSpec
 from streamfilter.hmm.parameters import check_probability, in_order
-from streamfilter.messages.encode import UNKNOWN_STATE
-from streamfilter.messages.inputs import Input, InputSpec
-from streamfilter.messages.outlet import Outlet
+from streamfilter.messages.decoding.inputs import Input, InputSpec
+from streamfilter.messages.publishing.destination import Destination
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 
 MAX_HORIZONS = 100
 MAX_LAG = 1000
@@ -26,7 +26,7 @@ class PublishSpec(Section, kw_only=True):
     min_change: float = 0.0
 
 
-class RulesSpec(Section, kw_only=True):
+class SettingsSpec(Section, kw_only=True):
     predict: list[str] = msgspec.field(default_factory=lambda: ["1"])
     reach: list[str] = []
     switch_at: float = 0.0
@@ -39,7 +39,7 @@ class RulesSpec(Section, kw_only=True):
     forget_after: str = "never"
 
 
-class FilterSpec(RulesSpec, kw_only=True):
+class FilterSpec(SettingsSpec, kw_only=True):
     model: str | ModelSpec
     inputs: list[InputSpec]
     homeassistant: bool = False
@@ -50,9 +50,9 @@ class Plan:
     name: str
     model: Hmm
     document: dict[str, Any]  # the model as its file had it
-    rules: Rules
+    settings: Settings
     inputs: list[Input]
-    outlet: Outlet
+    destination: Destination
 
 
 def read_plan(name: str, spec: FilterSpec, model: Hmm, source: ModelSpec, prefix: str) -> Plan:
@@ -62,19 +62,19 @@ def read_plan(name: str, spec: FilterSpec, model: Hmm, source: ModelSpec, prefix
     for position, entry in enumerate(spec.inputs):
         with at("inputs", position):
             inputs.append(Input(entry, model, name))
-    rules = read_rules(spec, model, stamped=any(source.time for source in inputs))
-    can_be_stale = rules.stale_after < math.inf or any(entry.is_availability for entry in inputs)
+    settings = read_settings(spec, model, stamped=any(source.time for source in inputs))
+    can_be_stale = settings.stale_after < math.inf or any(entry.is_availability for entry in inputs)
     if can_be_stale and UNKNOWN_STATE in model.states.names:
         raise UserError(
             f"`{UNKNOWN_STATE}` is what a stale entity says; rename that state", "model"
         )
     # Home Assistant subscribes only after it has read an announcement, so it needs them retained.
     retain = spec.homeassistant if spec.publish.retain is None else spec.publish.retain
-    outlet = Outlet(prefix, name, spec.publish.qos, retain, spec.homeassistant)
-    return Plan(name, model, msgspec.to_builtins(source), rules, inputs, outlet)
+    destination = Destination(prefix, name, spec.publish.qos, retain, spec.homeassistant)
+    return Plan(name, model, msgspec.to_builtins(source), settings, inputs, destination)
 
 
-def read_rules(spec: RulesSpec, model: Hmm, *, stamped: bool) -> Rules:
+def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
     check_probability(spec.switch_at, "switch_at")
     check_probability(spec.publish.min_change, "publish", "min_change")
     if not 0 <= spec.lag <= MAX_LAG:
@@ -99,7 +99,7 @@ def read_rules(spec: RulesSpec, model: Hmm, *, stamped: bool) -> Rules:
         forget_after = parse_duration(spec.forget_after, allow_forever=True)
     with at("predict"):
         horizons = read_horizons(spec.predict, model)
-    return Rules(
+    return Settings(
         horizons=horizons,
         reach=reach,
         switch_at=spec.switch_at,

@@ -6,12 +6,12 @@ from urllib.parse import unquote
 
 from streamfilter.engine.events import LIVE, RETAINED
 from streamfilter.hmm.values import word
-from streamfilter.messages.homeassistant import BIRTH_TOPIC
-from streamfilter.messages.inputs import Input
-from streamfilter.messages.outlet import DEVICE_PREFIX, status_topic
+from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.reader import Inbox, Naming, Reader
+from streamfilter.messages.decoding.topics import Pattern, PatternIndex, disjoint
 from streamfilter.messages.plan import Plan
-from streamfilter.messages.reader import Inbox, Naming, Reader
-from streamfilter.messages.topics import Pattern, PatternIndex, disjoint
+from streamfilter.messages.publishing.destination import DEVICE_PREFIX, status_topic
+from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
 
 # Targets are numbers and text alone, which the garbage collector need not visit.
 Route = tuple[tuple[int, Naming], ...]
@@ -36,13 +36,13 @@ class Router:
         inputs: list[Input] = []
         commands: list[str] = []
         for plan, inbox in plans:
-            root = f"{plan.outlet.prefix}/{plan.name}"
-            own += [status_topic(plan.outlet.prefix), f"{root}/+/belief", f"{root}/+/state"]
+            root = f"{plan.destination.prefix}/{plan.name}"
+            own += [status_topic(plan.destination.prefix), f"{root}/+/belief", f"{root}/+/state"]
             entries += [
                 (source.pattern, self._add_input(source, plan, inbox)) for source in plan.inputs
             ]
             verbs = {"get": f"{root}/+/get", "reset": f"{root}/+/reset"}
-            if plan.outlet.homeassistant:
+            if plan.destination.homeassistant:
                 verbs["birth"], self._skips_own_devices = BIRTH_TOPIC, True
             entries += [
                 (Pattern(verbs[verb]), self._add_command(verb, plan.name)) for verb in verbs

@@ -1,1 +1,1 @@
-"""Recorded data: reading it, replaying it, learning from it and scoring against it."""
+"""Running a model over recorded data, and explaining it."""

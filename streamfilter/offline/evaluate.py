@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
+from streamfilter.data.source import Source
 from streamfilter.engine import events
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm.jit import Floats
 from streamfilter.offline.replay import all_reports
-from streamfilter.offline.source import Source
 
 FLOOR = 1e-6
 
@@ -48,10 +48,10 @@ def losses(chances: Floats) -> Floats:
     return -np.log(np.maximum(chances, FLOOR))
 
 
-def evaluate(source: Source, rules: Rules) -> Scores:
+def evaluate(source: Source, settings: Settings) -> Scores:
     rows, states = source.whole(), source.model.states.names
     assert rows.labels is not None
-    reports = all_reports(source, rules, rows)
+    reports = all_reports(source, settings, rows)
     order = np.argsort(rows.entities, kind="stable")
     order = order[(rows.labels[order] >= 0) & (reports[order, events.STEP] > 0)]
     if not len(order):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamfilter.durations import format_duration
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
@@ -22,10 +22,10 @@ def explain_plan(plan: Plan) -> Iterator[str]:
     for source in plan.inputs:
         what = "the availability of " if source.is_availability else ""
         yield f"  Reads {what}{', '.join(source.paths) or 'a step'} from {source.pattern.text}"
-    yield f"  Publishes to {plan.outlet.topic('{entity}', 'belief')} and …/state"
-    yield from explain(plan.model, plan.rules)
-    if plan.rules.stale_after < math.inf:
-        silence = format_duration(plan.rules.stale_after)
+    yield f"  Publishes to {plan.destination.topic('{entity}', 'belief')} and …/state"
+    yield from explain(plan.model, plan.settings)
+    if plan.settings.stale_after < math.inf:
+        silence = format_duration(plan.settings.stale_after)
         yield f"  After {silence} with no reading, the state is unknown."
     fed = {name for source in plan.inputs if not source.is_availability for name in source.paths}
     for name in plan.model.channels:
@@ -33,7 +33,7 @@ def explain_plan(plan: Plan) -> Iterator[str]:
             yield f"  Note: no input feeds the sensor {name}."
 
 
-def explain(model: Hmm, rules: Rules) -> Iterator[str]:
+def explain(model: Hmm, settings: Settings) -> Iterator[str]:
     states, chain = model.states.names, model.chain
     shown = range(min(len(states), MOST_STATES))
     yield (
@@ -56,9 +56,9 @@ def explain(model: Hmm, rules: Rules) -> Iterator[str]:
         if sensor.weight != 1:
             yield f"  The evidence of {sensor.name} has weight {sensor.weight:g}."
         if sensor.hold and len(states) <= MOST_STATES:
-            yield from _holding(model, rules, sensor)
-    for target in rules.reach:
-        for horizon, steps in rules.horizons.items():
+            yield from _holding(model, settings, sensor)
+    for target in settings.reach:
+        for horizon, steps in settings.horizons.items():
             chances = _shares([f"from {state}" for state in states], chain.reach(target, steps))
             yield f"  The chance of reaching {states[target]} within {horizon}: {chances}."
     yield from (f"  Note: {note}." for note in _notes(model))
@@ -73,7 +73,7 @@ def _shares(names: list[str], shares: Floats) -> str:
     return ", ".join(f"{names[i]} {percent(shares[i])}" for i in largest)
 
 
-def _holding(model: Hmm, rules: Rules, sensor: Sensor) -> Iterator[str]:
+def _holding(model: Hmm, settings: Settings, sensor: Sensor) -> Iterator[str]:
     states = model.states.names
     is_event = sensor.reduce in ("changed", "count")  # a hold of these says that nothing happens
     values = np.zeros((1, 1)) if is_event else np.unique(sensor.typical(), axis=0)[:MOST_STATES]
@@ -83,10 +83,10 @@ def _holding(model: Hmm, rules: Rules, sensor: Sensor) -> Iterator[str]:
         step = model.chain.transitions * np.exp(scores - scores.max())
         effects = []
         for origin, name in enumerate(states):
-            if switch := _first_switch(step, origin, rules.switch_at):
+            if switch := _first_switch(step, origin, settings.switch_at):
                 steps, target = switch
                 wait = steps * model.step + (
-                    rules.switch_after[target] if rules.switch_after else 0
+                    settings.switch_after[target] if settings.switch_after else 0
                 )
                 effects.append(f"{name} to {states[target]} in {format_duration(wait)}")
         held = "quiet" if is_event else f"at {sensor.name_of(value)}"

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from streamfilter.data.source import Source
 from streamfilter.engine import events
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, in_file, missing_extra
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.sensors.base import Channel
 from streamfilter.offline.replay import all_reports
-from streamfilter.offline.source import Source
 
 try:
     import matplotlib
@@ -28,9 +28,9 @@ _COLOURS = ["#9db4c8", "#e8833a", "#c23b4b", "#3f9b6b", "#7b5ea7", "#d4b53c", "#
 
 
 @matplotlib.rc_context({"text.parse_math": False, "date.converter": "concise"})
-def plot(source: Source, rules: Rules, path: Path) -> None:
+def plot(source: Source, settings: Settings, path: Path) -> None:
     model, rows = source.model, source.whole()
-    reports = all_reports(source, rules, rows)
+    reports = all_reports(source, settings, rows)
     name = next(iter(source.names))
     if len(source.names) > 1:
         log.warning("the picture shows only the first entity, %r", name)

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 
 from streamfilter.clock import now
+from streamfilter.data.source import Rows, Source
 from streamfilter.engine import events
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.events import Readings, Updates
-from streamfilter.engine.rules import DEFAULT_LATE, Rules
+from streamfilter.engine.settings import DEFAULT_LATE, Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm.inference import best_path, smoothed
 from streamfilter.hmm.jit import Floats
-from streamfilter.messages import encode
-from streamfilter.offline.source import Rows, Source
+from streamfilter.messages.publishing import encode
 from streamfilter.offline.steps import arrange, report_rejections
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 4096
 
 
-def lateness(rules: Rules) -> float:
-    return DEFAULT_LATE if rules.late is None else rules.late
+def lateness(settings: Settings) -> float:
+    return DEFAULT_LATE if settings.late is None else settings.late
 
 
-def follow(source: Source, rules: Rules, chunks: Iterable[Rows]) -> Iterator[Updates]:
+def follow(source: Source, settings: Settings, chunks: Iterable[Rows]) -> Iterator[Updates]:
     """A report for every row, in bounded memory."""
-    late = lateness(rules) if source.time else None
-    engine = Engine(source.model, msgspec.structs.replace(rules, late=late), report_all=True)
+    late = lateness(settings) if source.time else None
+    engine = Engine(source.model, msgspec.structs.replace(settings, late=late), report_all=True)
     arrival = now() if source.time else 0.0
     outcomes: Counter[int] = Counter()
     impossible = 0
@@ -57,18 +57,20 @@ def follow(source: Source, rules: Rules, chunks: Iterable[Rows]) -> Iterator[Upd
         log.warning("%d rows had evidence of probability zero, so the prediction stood", impossible)
 
 
-def all_reports(source: Source, rules: Rules, rows: Rows) -> Floats:
-    return np.concatenate([updates.reports for updates in follow(source, rules, [rows])])
+def all_reports(source: Source, settings: Settings, rows: Rows) -> Floats:
+    return np.concatenate([updates.reports for updates in follow(source, settings, [rows])])
 
 
-def replay(source: Source, rules: Rules, out: BinaryIO, *, smooth: bool, viterbi: bool) -> None:
-    model, encoder = source.model, encode.Encoder(source.model, rules)
+def replay(
+    source: Source, settings: Settings, out: BinaryIO, *, smooth: bool, viterbi: bool
+) -> None:
+    model, encoder = source.model, encode.Encoder(source.model, settings)
     chunks: Iterable[Rows] = source
     extras = []
     if smooth or viterbi:
         chunks = (rows,) = [source.whole()]
-        steps = arrange(model, rows, lateness(rules), quiet=True)
-        column = Engine(model, rules).report_width
+        steps = arrange(model, rows, lateness(settings), quiet=True)
+        column = Engine(model, settings).report_width
         if smooth:
             extras.append(smoothed(model, steps.sequences).beliefs[steps.of_row])
             column = encoder.numbers(',"hindsight":', model.states.names, column)
@@ -76,7 +78,7 @@ def replay(source: Source, rules: Rules, out: BinaryIO, *, smooth: bool, viterbi
             extras.append(best_path(model, steps.sequences)[steps.of_row, None].astype(np.float64))
             encoder.field(',"best":', encode.STATE, column)
     done = 0
-    for names, _, outcomes, reports in follow(source, rules, chunks):
+    for names, _, outcomes, reports in follow(source, settings, chunks):
         if extras:
             reports = np.hstack([reports, *(extra[done : done + len(names)] for extra in extras)])
         done += len(names)

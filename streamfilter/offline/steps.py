@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfilter.clock import now
+from streamfilter.data.source import Rows
 from streamfilter.engine import events, runs
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.ordering import SET_CLOCK, UNSET_CLOCK
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Bytes, Floats, Ints
 from streamfilter.hmm.model import Hmm
-from streamfilter.offline.source import Rows
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def _bounds(entities: Ints) -> Ints:
 
 
 def _timeline(model: Hmm, late: float, entities: Ints) -> Engine:
-    engine = Engine(model, Rules(late=late))
+    engine = Engine(model, Settings(late=late))
     engine.entities.extend_to(int(entities.max()) + 1)
     return engine
 

@@ -8,8 +8,8 @@ import msgspec
 from streamfilter.engine.carry import carry_over
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.snapshot import Definition
-from streamfilter.messages.outlet import Outlet
 from streamfilter.messages.plan import Plan
+from streamfilter.messages.publishing.destination import Destination
 from streamfilter.mqtt.session import Receipt
 from streamfilter.store.database import Database, Statement, set_setting
 from streamfilter.store.ledger import Ledger
@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 class Entry(msgspec.Struct):
     definition: Definition
-    outlet: Outlet | None  # None once the config has dropped the filter and its topics are cleared
+    outlet: (
+        Destination | None
+    )  # None once the config has dropped the filter and its topics are cleared
 
 
 class Store:
@@ -48,7 +50,7 @@ class Store:
         for name in dict.fromkeys([*plans, *self._entries]):
             old, plan = self._entries.get(name), plans.get(name)
             if plan:
-                entry = Entry(Definition(plan.document, plan.rules), plan.outlet)
+                entry = Entry(Definition(plan.document, plan.settings), plan.destination)
                 self._follow(plan, changed=not (old and _same(old.definition, entry.definition)))
             else:
                 log.info("%s is not in the config; its beliefs stay in the store", name)
@@ -66,7 +68,7 @@ class Store:
 
     def _follow(self, plan: Plan, *, changed: bool) -> None:
         ledger = self._ledgers.get(plan.name)
-        engine = ledger.engine if ledger and not changed else Engine(plan.model, plan.rules)
+        engine = ledger.engine if ledger and not changed else Engine(plan.model, plan.settings)
         if ledger and changed:
             log.info(
                 "%s has changed; carrying over %d entities", plan.name, len(ledger.engine.entities)

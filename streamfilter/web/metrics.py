@@ -17,8 +17,8 @@ from prometheus_client.utils import floatToGoString
 from streamfilter.durations import SECOND
 from streamfilter.engine.events import BELIEF, STATE
 from streamfilter.engine.watch import SURPRISE_EDGES
-from streamfilter.messages.encode import UNKNOWN_STATE
 from streamfilter.messages.filter import REASONS, Filter
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 from streamfilter.web.monitor import SECONDS_EDGES, Monitor
 
 _PROCESS = ProcessCollector(registry=None)
@@ -104,10 +104,14 @@ def _totals(active: Filter) -> Iterator[tuple[str, list[str], float]]:
 
 
 def _beliefs(active: Filter, limit: int, now: float) -> Iterator[tuple[str, list[str], float]]:
-    states, rules = active.plan.model.states.names, active.plan.rules
+    states, settings = active.plan.model.states.names, active.plan.settings
     columns = [("belief", [state]) for state in states]
-    columns += [("prediction", [state, horizon]) for horizon in rules.horizons for state in states]
-    columns += [("reach", [states[i], horizon]) for horizon in rules.horizons for i in rules.reach]
+    columns += [
+        ("prediction", [state, horizon]) for horizon in settings.horizons for state in states
+    ]
+    columns += [
+        ("reach", [states[i], horizon]) for horizon in settings.horizons for i in settings.reach
+    ]
     updates = active.engine.project(active.watch.foremost(active.watch.seen(), limit), now)
     for entity, report in zip(updates.entities, updates.reports.tolist(), strict=True):
         yield "state", [entity, active.states[int(report[STATE])]], 1

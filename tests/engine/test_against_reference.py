@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from streamfilter.data.source import Options, Source
+from streamfilter.data.tables import in_memory
 from streamfilter.hmm.inference import best_path, smoothed
-from streamfilter.offline.source import Options, Source
 from streamfilter.offline.steps import arrange
-from streamfilter.offline.tables import in_memory
 from tests.support.models import T0, Bench, plan, shares
 from tests.support.reference import Reference, Sensor, from_dwell
 

@@ -10,7 +10,7 @@ STAMPED = [{"topic": "in/{entity}", "time": "t"}]
 
 
 def carried(bench, new_plan):
-    engine = Engine(new_plan.model, new_plan.rules)
+    engine = Engine(new_plan.model, new_plan.settings)
     losses = carry_over(bench.engine, engine)
     return Bench(new_plan, engine), losses
 

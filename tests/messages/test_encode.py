@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamfilter.engine import events
-from streamfilter.messages.encode import Encoder
+from streamfilter.messages.publishing.encode import Encoder
 from tests.support.models import T0, UMBRELLA, Bench, plan
 
 
@@ -35,7 +35,7 @@ def test_any_name_and_number_is_json(name, share, surprise, step):
         surprise,
         share,
     )
-    belief = json.loads(Encoder(filter_plan.model, filter_plan.rules).lines([name], report))
+    belief = json.loads(Encoder(filter_plan.model, filter_plan.settings).lines([name], report))
     assert (belief["entity"], belief["step"], belief["state"]) == (name, step, states[1])
     assert belief["belief"][states[0]] == pytest.approx(share, abs=5.001e-7)
     if abs(surprise) < 1e9:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamfilter.messages.payloads import MAX_DEPTH, MAX_PAYLOAD
+from streamfilter.messages.decoding.payloads import MAX_DEPTH, MAX_PAYLOAD
 from tests.support.models import T0, UMBRELLA, Bench, plan, shares
 
 MODEL = UMBRELLA | {

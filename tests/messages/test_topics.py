@@ -5,7 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from streamfilter.messages.topics import Pattern, PatternIndex, check_topic, disjoint, escape_all
+from streamfilter.messages.decoding.topics import (
+    Pattern,
+    PatternIndex,
+    check_topic,
+    disjoint,
+    escape_all,
+)
 
 topics = (
     st.lists(st.sampled_from(["a", "b", "c", ""]), min_size=1, max_size=4)

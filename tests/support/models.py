@@ -56,7 +56,7 @@ class Bench:
     """A filter fed by hand, with times in seconds."""
 
     def __init__(self, plan, engine=None):
-        self.filter = Filter(plan, engine or Engine(plan.model, plan.rules))
+        self.filter = Filter(plan, engine or Engine(plan.model, plan.settings))
         self.engine = self.filter.engine
         self.router = Router([(plan, self.filter.inbox)])
         self.retained, self.problems = [], []

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from streamfilter.data.cells import FORMULA_STARTS
+from streamfilter.data.tables import JSON_ENDINGS
 from streamfilter.errors import UserError
-from streamfilter.offline.cells import FORMULA_STARTS
-from streamfilter.offline.tables import JSON_ENDINGS
 
 
 class Recording:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from dateutil import parser
 
+from streamfilter.data.cells import BadCell
 from streamfilter.durations import SECOND
 from streamfilter.errors import quoted
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.values import BadValue
-from streamfilter.messages.stamps import from_datetime, parse_stamp
-from streamfilter.offline.cells import BadCell
+from streamfilter.messages.decoding.stamps import from_datetime, parse_stamp
 
 _SERIAL_DATES = 36526, 54789  # the years 2000 to 2050
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")

@@ -18,14 +18,14 @@ class Unreachable(UserError):
 
 
 @asynccontextmanager
-async def visit(broker: Broker) -> AsyncIterator[aiomqtt.Client]:
+async def one_off_client(broker: Broker) -> AsyncIterator[aiomqtt.Client]:
     """It has a client id of its own, so it leaves the daemon's session alone."""
     client = aiomqtt.Client(
         broker.host,
         broker.port,
         username=broker.username,
         password=broker.password,
-        identifier=f"sfvisitor{secrets.token_hex(7)}",
+        identifier=f"sfcommand{secrets.token_hex(7)}",
         protocol=aiomqtt.ProtocolVersion.V5 if broker.protocol == "5" else None,
         transport="websockets" if broker.is_websocket else "tcp",
         websocket_path=broker.path if broker.is_websocket else None,

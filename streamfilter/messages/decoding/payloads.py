@@ -65,7 +65,7 @@ def parse_path(text: str) -> Path:
     return path
 
 
-def follow(document: Any, path: Path) -> Any:
+def look_up(document: Any, path: Path) -> Any:
     for key in path:
         if type(document) is dict:
             document = document.get(key, NOWHERE)

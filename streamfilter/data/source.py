@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamfilter.data.cells import BadCell, Notation, convert_each, parse_column, unguarded
+from streamfilter.data.dates import Dates
+from streamfilter.data.tables import EMPTY, HISTORY_COLUMNS, Chunk, Table, in_memory
 from streamfilter.durations import SECOND
 from streamfilter.engine.events import ABSENT, KIND, LIVE, STAMP, UNSTAMPED, VALUES
 from streamfilter.errors import UserError, quoted
 from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import BadValue, word
-from streamfilter.offline.cells import BadCell, Notation, convert_each, parse_column, unguarded
-from streamfilter.offline.dates import Dates
-from streamfilter.offline.tables import EMPTY, HISTORY_COLUMNS, Chunk, Table, in_memory
 
 log = logging.getLogger(__name__)
 

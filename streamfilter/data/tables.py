@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamfilter.data.delimited import find_layout, read_rows
 from streamfilter.errors import UserError, in_file, quoted, unknown
-from streamfilter.messages.payloads import MAX_DEPTH, Rejected, check_limits, parse_json
-from streamfilter.offline.delimited import find_layout, read_rows
+from streamfilter.messages.decoding.payloads import MAX_DEPTH, Rejected, check_limits, parse_json
 
 CHUNK_ROWS = 16384
 EMPTY = ""  # a cell with nothing in it, in a table of any kind

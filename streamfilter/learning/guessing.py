@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from streamfilter.data.cells import Notation, convert_each
+from streamfilter.data.source import TIME_NAMES, Options
+from streamfilter.data.tables import Table
 from streamfilter.durations import format_duration, parse_duration
 from streamfilter.errors import UserError
+from streamfilter.hmm.baum_welch import reestimate_sensors
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.learning import reestimate_sensors
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.boolean import TRUTH
 from streamfilter.hmm.values import MISSING_WORDS, BadValue, number, word
-from streamfilter.offline.cells import Notation, convert_each
-from streamfilter.offline.source import TIME_NAMES, Options
-from streamfilter.offline.tables import Table
 
 log = logging.getLogger(__name__)
 

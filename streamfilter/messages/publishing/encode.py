@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamfilter.engine import events
-from streamfilter.engine.rules import Rules
+from streamfilter.engine.settings import Settings
 from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel
 from streamfilter.hmm.model import Hmm
 
@@ -21,7 +21,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 class Encoder:
     """A template: constant text, then a field of the report, by turns."""
 
-    def __init__(self, model: Hmm, rules: Rules) -> None:
+    def __init__(self, model: Hmm, settings: Settings) -> None:
         self.states = states = model.states.names
         self._texts = [_json(name) for name in (UNKNOWN_STATE, *states)]
         self._fields: list[tuple[int, int]] = []
@@ -31,16 +31,16 @@ class Encoder:
         self.field(',"time":', SECONDS, events.TIME)
         self.field(',"state":', STATE, events.STATE)
         column = self.numbers(',"belief":', states, events.BELIEF)
-        column = self._by_horizon("predictions", rules.horizons, states, column)
-        if rules.reach:
-            reached = [states[state] for state in rules.reach]
-            column = self._by_horizon("reach", rules.horizons, reached, column)
+        column = self._by_horizon("predictions", settings.horizons, states, column)
+        if settings.reach:
+            reached = [states[state] for state in settings.reach]
+            column = self._by_horizon("reach", settings.horizons, reached, column)
         self.field(',"surprise":', NUMBER, events.SURPRISE)
-        if rules.lag:
+        if settings.lag:
             self.field(',"smoothed":{"step":', INTEGER, events.SMOOTHED_STEP)
             column = self.numbers(',"belief":', states, column)
             self.field('},"path":[', STATE, column)
-            for back in range(rules.lag):
+            for back in range(settings.lag):
                 self.field("", NEXT_STATE, column + 1 + back)
             self._text += "]"
 

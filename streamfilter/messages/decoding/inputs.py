@@ -6,9 +6,9 @@ from streamfilter.documents import Section
 from streamfilter.errors import UserError, at, quoted
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
-from streamfilter.messages.payloads import Path, parse_path
-from streamfilter.messages.stamps import find_zone
-from streamfilter.messages.topics import Pattern
+from streamfilter.messages.decoding.payloads import Path, parse_path
+from streamfilter.messages.decoding.stamps import find_zone
+from streamfilter.messages.decoding.topics import Pattern
 
 
 class InputSpec(Section, kw_only=True):

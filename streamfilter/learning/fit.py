@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamfilter.hmm.baum_welch import Learned, learn, reestimate_sensors
 from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.inference import Sequences, filtered, smoothed
-from streamfilter.hmm.learning import Learned, learn, reestimate_sensors
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.discrete import Discrete
-from streamfilter.offline.calibration import fit_labelled
-from streamfilter.offline.guessing import first_guesses
-from streamfilter.offline.model_file import rounded
+from streamfilter.learning.calibration import fit_labelled
+from streamfilter.learning.guessing import first_guesses
+from streamfilter.learning.model_file import rounded
 
 log = logging.getLogger(__name__)
 

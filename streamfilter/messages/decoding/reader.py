@@ -10,11 +10,11 @@ from streamfilter.errors import quoted
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.boolean import TRUTH
 from streamfilter.hmm.values import BadValue, word
-from streamfilter.messages import payloads
-from streamfilter.messages.inputs import Input
-from streamfilter.messages.payloads import MAX_DEPTH, NOWHERE, Path, Rejected, follow
-from streamfilter.messages.shortcut import make_shortcut
-from streamfilter.messages.stamps import parse_stamp
+from streamfilter.messages.decoding import payloads
+from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.payloads import MAX_DEPTH, NOWHERE, Path, Rejected, look_up
+from streamfilter.messages.decoding.shortcut import make_shortcut
+from streamfilter.messages.decoding.stamps import parse_stamp
 
 MAX_NAME = 256  # characters in an entity's name
 _AVAILABLE = {"online": 1.0, "offline": 0.0} | TRUTH
@@ -89,14 +89,14 @@ class Reader:
             if not isinstance(document, dict | list):
                 raise Rejected("json", f"{quoted(payload)} is not an object; is `sensor` missing?")
         for path, wanted in source.where.items():
-            if not _is_among(follow(document, path), wanted):
+            if not _is_among(look_up(document, path), wanted):
                 return entity, None
 
         values, problems = self._absent.copy(), []
         if source.is_availability:
             kind = _availability(document)
         for channel, path in self._fields:
-            if (raw := follow(document, path)) is NOWHERE:
+            if (raw := look_up(document, path)) is NOWHERE:
                 continue
             try:
                 value = 0.0 if source.is_availability else channel.parse(raw)
@@ -116,7 +116,7 @@ class Reader:
             return entity, None
         if not isinstance(entity, str):
             entity = self._name(entity, document)
-        stamp = self._stamp(follow(document, source.time), arrival) if source.time else UNSTAMPED
+        stamp = self._stamp(look_up(document, source.time), arrival) if source.time else UNSTAMPED
         return entity, self._pack(stamp, kind, *values)
 
     def _name(self, template: tuple[str, ...], document: Any) -> str:
@@ -124,7 +124,7 @@ class Reader:
         for i in range(1, len(parts), 2):
             if (path := self.input.entity_paths.get(self.input.template[i])) is None:
                 continue
-            part = follow(document, path)
+            part = look_up(document, path)
             if (part is NOWHERE or part is None) and parts[i].endswith("?"):
                 part = ""
             if not isinstance(part, str | int | float):

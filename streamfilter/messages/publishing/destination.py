@@ -6,7 +6,7 @@ import unicodedata
 
 import msgspec
 
-from streamfilter.messages.topics import escape, escape_all
+from streamfilter.messages.decoding.topics import escape, escape_all
 
 DISCOVERY_PREFIX = "homeassistant"
 DEVICE_PREFIX = "streamfilter_"
@@ -16,7 +16,7 @@ def status_topic(prefix: str) -> str:
     return f"{prefix}/status"
 
 
-class Outlet(msgspec.Struct, frozen=True):
+class Destination(msgspec.Struct, frozen=True):
     prefix: str
     filter: str
     qos: int = 0

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from streamfilter.messages.inputs import Input
-from streamfilter.messages.payloads import Path
+from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.payloads import Path
 
 
 def compose(

@@ -4,18 +4,24 @@ import json
 
 import msgspec
 
-from streamfilter.messages.encode import UNKNOWN_STATE
-from streamfilter.messages.outlet import DEVICE_PREFIX, DISCOVERY_PREFIX, Outlet, slug, status_topic
+from streamfilter.messages.publishing.destination import (
+    DEVICE_PREFIX,
+    DISCOVERY_PREFIX,
+    Destination,
+    slug,
+    status_topic,
+)
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 
 BIRTH_TOPIC = f"{DISCOVERY_PREFIX}/status"
 
 
-def announcement(outlet: Outlet, entity: str, states: list[str]) -> bytes:
-    device = outlet.device_id(entity)
+def announcement(destination: Destination, entity: str, states: list[str]) -> bytes:
+    device = destination.device_id(entity)
 
     def sensor(key: str, name: str, **details: object) -> dict[str, object]:
         # The id's prefix also lets the router know these sensors if statestream sends them back.
-        suggested = f"sensor.{DEVICE_PREFIX}{slug(f'{outlet.filter} {entity} {name}')}"
+        suggested = f"sensor.{DEVICE_PREFIX}{slug(f'{destination.filter} {entity} {name}')}"
         identity = {"unique_id": f"{device}_{key}", "default_entity_id": suggested}
         return {"platform": "sensor", "name": name} | identity | details
 
@@ -23,7 +29,7 @@ def announcement(outlet: Outlet, entity: str, states: list[str]) -> bytes:
         "state": sensor(
             "state",
             "State",
-            state_topic=outlet.topic(entity, "state"),
+            state_topic=destination.topic(entity, "state"),
             device_class="enum",
             options=states,
             value_template=f"{{{{ None if value == '{UNKNOWN_STATE}' else value }}}}",
@@ -35,16 +41,16 @@ def announcement(outlet: Outlet, entity: str, states: list[str]) -> bytes:
         components[key] = sensor(
             key,
             f"{state} probability",
-            state_topic=outlet.topic(entity, "belief"),
+            state_topic=destination.topic(entity, "belief"),
             state_class="measurement",
             unit_of_measurement="%",
             value_template=(f"{{{{ (value_json.belief[{literal}] * 100) | round(1) }}}}"),
         )
     return msgspec.json.encode(
         {
-            "device": {"identifiers": [device], "name": f"{entity} {outlet.filter}"},
+            "device": {"identifiers": [device], "name": f"{entity} {destination.filter}"},
             "origin": {"name": "streamfilter"},
-            "availability_topic": status_topic(outlet.prefix),
+            "availability_topic": status_topic(destination.prefix),
             "components": components,
         }
     )

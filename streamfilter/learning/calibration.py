@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfilter.hmm.baum_welch import Learned, learn
 from streamfilter.hmm.chain import Chain, normalised
 from streamfilter.hmm.inference import Sequences, filter_scores
 from streamfilter.hmm.jit import Floats
-from streamfilter.hmm.learning import Learned, learn
 from streamfilter.hmm.model import Hmm
+from streamfilter.learning.shapes import Candidate, candidates
 from streamfilter.offline.evaluate import losses
-from streamfilter.offline.shapes import Candidate, candidates
 
 log = logging.getLogger(__name__)
 

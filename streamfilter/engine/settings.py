@@ -9,7 +9,7 @@ from streamfilter.durations import MINUTE
 DEFAULT_LATE = 2 * MINUTE
 
 
-class Rules(msgspec.Struct, frozen=True, kw_only=True):
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """Durations are in microseconds, and states are positions in the model's list."""
 
     horizons: dict[str, float] = {}  # as the config spells them, to steps

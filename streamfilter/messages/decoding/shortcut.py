@@ -13,9 +13,9 @@ import msgspec
 
 from streamfilter.engine.events import ABSENT, LIVE, UNSTAMPED, VALUES
 from streamfilter.hmm.sensors.base import Channel
-from streamfilter.messages.inputs import Input
-from streamfilter.messages.payloads import Path
-from streamfilter.messages.stamps import parse_stamp
+from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.payloads import Path
+from streamfilter.messages.decoding.stamps import parse_stamp
 
 Shortcut = Callable[[bytes, float], bytes | None]  # a payload and its arrival, to a packed event
 

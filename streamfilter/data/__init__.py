@@ -1,0 +1,1 @@
+"""Data files: reading them as a model's events, and writing them."""

@@ -1,0 +1,1 @@
+"""Topics and payloads to readings."""

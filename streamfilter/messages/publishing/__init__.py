@@ -1,0 +1,1 @@
+"""Reports to topics and payloads."""
