@@ -1,7 +1,10 @@
 """The daemon against hand-written clients."""
 
+import io
 import socket
+import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -19,6 +22,7 @@ from benchmarks.report import interleaved, table
 from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
 PEERS = ("gmqtt", "paho", "aiomqtt")
+RELEASE = "b8a005b"
 SECONDS = 2.0
 JOBS = {
     "standard": Job(),
@@ -56,6 +60,16 @@ def packets(job, version):
     return Packets(ALL[job].stream(), version)
 
 
+def source_of(contestant):
+    """`python -m` takes the package from the folder that it runs in."""
+    folder = ROOT / f".bench-{RELEASE}" if contestant == "release" else ROOT
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
+
+
 @contextmanager
 def contest(name, job="standard", mosquitto=None):
     """A contestant that is online, and the driver that feeds it."""
@@ -71,11 +85,10 @@ def contest(name, job="standard", mosquitto=None):
             stack.callback(broker.kill)
             port = broker.port
             driver = Driver.through(port)
-        if name.startswith("streamfilter"):
+        if name.startswith(("streamfilter", "release")):
             where = {"url": f"127.0.0.1:{port}", "protocol": "3.1.1" if "aiomqtt" in name else "5"}
-            process = Daemon(
-                folder, {"broker": where, "filters": {"f": ALL[job].filter()}}, ready=False
-            )
+            config = {"broker": where, "filters": {"f": ALL[job].filter()}}
+            process = Daemon(folder, config, ready=False, cwd=source_of(name))
         else:
             process = Process(
                 [sys.executable, "-m", "benchmarks.peers", name, port], folder / "log", cwd=ROOT
@@ -104,7 +117,7 @@ def rate(name, job="standard", mosquitto=None):
 
 
 def throughput():
-    names = ["streamfilter", *PEERS, "echo", "streamfilter on aiomqtt"]
+    names = ["streamfilter", "release", *PEERS, "echo", "streamfilter on aiomqtt"]
     for title, mosquitto in (("Behind the stand-in", None), ("Through Mosquitto", "")):
         results = interleaved({name: partial(rate, name, mosquitto=mosquitto) for name in names})
         fastest = max(results[peer][0] for peer in PEERS)
@@ -140,7 +153,7 @@ def round_trips(name):
 
 def latency():
     results = interleaved(
-        {name: partial(round_trips, name) for name in ("streamfilter", *PEERS, "echo")}
+        {name: partial(round_trips, name) for name in ("streamfilter", "release", *PEERS, "echo")}
     )
     heading = ("Round trip, ms", "200/s median", "200/s 99%", "10,000/s median", "10,000/s 99%")
     table(heading, [(name, *(f"{ms:.2f}" for ms in row)) for name, row in results.items()])

@@ -84,6 +84,11 @@ def parser() -> argparse.ArgumentParser:
     command("run", "run the daemon", "config")
     command("kafka", "run one worker of a Kafka consumer group", "config")
 
+    command("backup", "copy the store, even while the daemon runs", "config", "backup")
+    command("restore", "put a backup in place of the store", "config", "backup")
+    add = command("purge", "delete what the store has of a filter that was dropped", "config")
+    add("filter", metavar="FILTER", help="its name")
+
     add = command("send", "publish one message")
     add("topic")
     add("payload", nargs="?", default="")
@@ -135,6 +140,7 @@ def parser() -> argparse.ArgumentParser:
 
 _FILES = {
     "config": "a config file",
+    "backup": "the backup's file",
     "file": "a config or model file",
     "model": "a model file, or a config",
     "data": "CSV, JSON Lines, Parquet or Home Assistant's history export",

@@ -1,7 +1,7 @@
 """The config file."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import msgspec
 from streamfilter.documents import Section, convert, expand_environment, load_yaml, path_beside
 from streamfilter.errors import UserError, at, in_file, quoted, unknown
 from streamfilter.hmm.model import Hmm, ModelSpec
+from streamfilter.machine import memory_size
+from streamfilter.messages.costs import allot
 from streamfilter.messages.decoding.topics import check_topic
 from streamfilter.messages.plan import FilterSpec, Plan, read_plan
 from streamfilter.mqtt.broker import Broker, BrokerSpec, read_broker
@@ -105,8 +107,11 @@ def _read_config(document: Any, path: Path) -> Config:
         with at("filters", name):
             _check_name(name, "[/+#{}]")
             with at("model"):
-                model, source = _read_model(entry.model, folder)
-            plans[name] = read_plan(name, entry, model, source, spec.prefix)
+                model = _read_model(entry.model, folder)
+            plans[name] = read_plan(name, entry, model, spec.prefix)
+    with at("filters"):
+        limited = {name for name, entry in spec.filters.items() if entry.max_entities}
+        plans = allot(_with_one_status(plans), limited, memory_size() / 2)
     with at("http"):
         http = parse_address(spec.http)
     with at("store"):
@@ -124,15 +129,25 @@ def _read_config(document: Any, path: Path) -> Config:
     )
 
 
-def _read_model(given: str | ModelSpec, folder: Path) -> tuple[Hmm, ModelSpec]:
+def _read_model(given: str | ModelSpec, folder: Path) -> Hmm:
     if isinstance(given, ModelSpec):
-        return Hmm.from_spec(given), given
+        return Hmm.from_spec(given)
     path = path_beside(folder, given)
     if not path.is_file():
         raise UserError(f"there is no file {path}; a path is relative to the config's folder")
     with in_file(path):
-        source = convert(load_yaml(path), ModelSpec)
-        return Hmm.from_spec(source), source
+        return Hmm.from_document(load_yaml(path))
+
+
+def _with_one_status(plans: dict[str, Plan]) -> dict[str, Plan]:
+    """Each status topic takes a connection, so the filters of one daemon share the first."""
+    first = min(filter(None, (plan.destination.status for plan in plans.values())), default="")
+    return {
+        name: replace(plan, destination=msgspec.structs.replace(plan.destination, status=first))
+        if plan.destination.status
+        else plan
+        for name, plan in plans.items()
+    }
 
 
 def _check_name(name: str, forbidden: str) -> None:

@@ -10,10 +10,9 @@ import numpy as np
 
 from streamfilter.config import load
 from streamfilter.data.source import Options, Source
-from streamfilter.data.tables import in_memory
+from streamfilter.data.tables import EMPTY, in_memory
 from streamfilter.documents import convert
-from streamfilter.engine.events import BELIEF, STEP
-from streamfilter.engine.settings import DEFAULT_LATE, Settings
+from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm import baum_welch, inference, sampling
 from streamfilter.hmm.from_hmmlearn import hmmlearn_document
@@ -21,7 +20,8 @@ from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.parameters import distribution
 from streamfilter.learning.model_file import write_model
-from streamfilter.offline.replay import all_reports
+from streamfilter.messages.plan import default_settings
+from streamfilter.offline.playback import Playback
 from streamfilter.offline.steps import Steps, arrange
 
 Data = Any  # a mapping of sensor to values, or a DataFrame
@@ -39,12 +39,22 @@ class Model:
     def __init__(self, document: Mapping[str, Any] | Hmm) -> None:
         """From a mapping with the keys of a model file."""
         self._hmm = document if isinstance(document, Hmm) else Hmm.from_document(document)
+        self._settings = default_settings(self._hmm)
+
+    @classmethod
+    def _with_settings(cls, hmm: Hmm, settings: Settings) -> Self:
+        model = cls(hmm)
+        model._settings = settings
+        return model
 
     @classmethod
     def load(cls, path: str | PathLike[str], filter: str | None = None) -> Self:
-        """From a model file, or from a filter of a config."""
+        """From a model file, or from a filter of a config, whose settings then apply."""
         loaded = load(Path(path))
-        return cls(loaded if isinstance(loaded, Hmm) else loaded.plan(filter).model)
+        if isinstance(loaded, Hmm):
+            return cls(loaded)
+        plan = loaded.plan(filter)
+        return cls._with_settings(plan.model, plan.settings)
 
     @classmethod
     def from_hmmlearn(
@@ -79,10 +89,9 @@ class Model:
         """Each row's belief, given the rows up to it."""
         source = self._source(data, entity, time)
         if source.time:
-            reports = all_reports(source, Settings(), source.whole())
-            beliefs = reports[:, BELIEF : BELIEF + len(self.states)]
-            return np.where(reports[:, STEP, None] > 0, beliefs, self.initial)
-        steps = self._steps(data, entity, time)
+            summaries, beliefs = Playback(source).reports(source.whole())
+            return np.where(summaries["step"][:, None] > 0, beliefs, self.initial)
+        steps = arrange(self._hmm, source.settings, source.whole())
         return inference.filtered(self._hmm, steps.sequences).beliefs[steps.of_row]
 
     def smooth(self, data: Data, *, entity: str | None = None, time: str | None = None) -> Floats:
@@ -117,7 +126,8 @@ class Model:
     ) -> Self:
         """A new model, by Baum-Welch from this one. `label` names a column of known states."""
         sequences = self._steps(data, entity, time, label).sequences
-        return type(self)(baum_welch.learn(self._hmm, sequences, iterations, tolerance).model)
+        learned = baum_welch.learn(self._hmm, sequences, iterations, tolerance).model
+        return self._with_settings(learned, self._settings)
 
     def predict(
         self, belief: Sequence[float] | Mapping[str, float], steps: int | str | timedelta = 1
@@ -146,15 +156,17 @@ class Model:
     def _source(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None
     ) -> Source:
-        columns = _columns(data, wants_time=bool(self._hmm.step or time))
-        if self._hmm.step and not time:
+        wants_time = bool(self._hmm.step or time or self._settings.late is not None)
+        columns = _columns(data, wants_time=wants_time)
+        if wants_time and not time:
             time = next((name for name, cells in columns.items() if _holds_times(cells)), None)
-        return Source(in_memory(columns), self._hmm, Options(entity, time, label))
+        return Source(in_memory(columns), self._hmm, self._settings, Options(entity, time, label))
 
     def _steps(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None
     ) -> Steps:
-        return arrange(self._hmm, self._source(data, entity, time, label).whole(), DEFAULT_LATE)
+        source = self._source(data, entity, time, label)
+        return arrange(self._hmm, source.settings, source.whole())
 
 
 def _columns(data: Data, *, wants_time: bool) -> dict[str, Any]:
@@ -175,8 +187,8 @@ def _holds_times(cells: Any) -> bool:
 def _cells(column: Any) -> Any:
     if isinstance(column, str) or not hasattr(column, "__iter__"):
         raise UserError("each column must be a list of values, one for each row")
-    if not hasattr(column, "__array__"):
-        return list(column)
+    if not hasattr(column, "__array__"):  # NaN is how a table says that a cell is empty
+        return [EMPTY if isinstance(cell, float) and cell != cell else cell for cell in column]
     if hasattr(column, "notna") and np.asarray(column).dtype == object:  # pandas has its own NA
-        return column.astype(object).where(column.notna(), None).tolist()
+        return column.astype(object).where(column.notna(), EMPTY).tolist()
     return np.asarray(column)

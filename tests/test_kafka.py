@@ -1,8 +1,12 @@
 import json
 import random
+from unittest.mock import Mock
 
 import pytest
+from quixstreams.models.topics import TopicConfig
 
+from streamfilter.config import KafkaSpec
+from streamfilter.kafka.topics import Topics
 from tests.support.kafka import WORKER, Cluster
 from tests.support.models import ROOM, T0, UMBRELLA, shares
 from tests.support.processes import ROOT, cli, eventually, json_lines
@@ -112,3 +116,38 @@ def test_what_it_cannot_do_is_refused(fleet, key, value):
     worker = fleet.worker("one", {"f": FILTERS["timed"] | {key: value}})
     assert worker.process.wait(120) == 2
     assert f"filters.f.{key}: needs" in worker.log
+
+
+def test_another_input_keeps_the_beliefs_and_a_missing_one_is_refused(fleet):
+    def step_after(topic):
+        fleet.latest.clear()
+        fleet.cluster.producer.produce(topic, b'{"umbrella": true}', "in/a")
+        fleet.cluster.producer.flush(20)
+        return json.loads(eventually(lambda: fleet.heard().get("streamfilter/f/a/belief"), 60))[
+            "step"
+        ]
+
+    filters = {"f": {"model": UMBRELLA, "inputs": [{"topic": "in/{entity}"}]}}
+    first = fleet.cluster.section["input"]
+    worker, inputs = fleet.worker("one", filters, exactly_once=False), [first, f"also-{first}"]
+    assert (step_after(first), worker.stop()) == (1, 0)
+    refused = fleet.worker("two", filters, input=inputs)
+    assert refused.process.wait(120) == 2
+    assert f"kafka.input: unknown topic 'also-{first}'" in refused.log
+    fleet.cluster.create(inputs[1])
+    fleet.worker("three", filters, input=inputs, exactly_once=False)
+    assert step_after(inputs[1]) == 2
+
+
+def test_a_missing_output_gets_the_clusters_defaults():
+    admin = Mock()
+    admin.list_topics.return_value = {"in": Mock(partitions=[0, 1])}
+    admin.inspect_topics.side_effect = [{"out": None}, {"out": TopicConfig(6, 3)}]
+    Topics(admin, KafkaSpec(servers=[], input=["in"], output="out")).topic("out")
+    ((created,),) = admin.create_topics.call_args.args or [
+        admin.create_topics.call_args.kwargs["topics"]
+    ]
+    assert (created.create_config.num_partitions, created.create_config.replication_factor) == (
+        -1,
+        -1,
+    )

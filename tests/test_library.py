@@ -1,3 +1,7 @@
+import os
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import example, given
@@ -5,7 +9,8 @@ from hypothesis import strategies as st
 
 from streamfilter import Model
 from streamfilter.durations import parse_duration
-from tests.support.models import ROOM, T0
+from tests.support.models import ROOM, T0, shares
+from tests.support.processes import ROOT, cli, json_lines
 
 SECONDS = [T0, T0 + 15, T0 + 200]
 MOTION = [True, False, False]
@@ -44,3 +49,36 @@ def test_saving_and_loading_changes_nothing(tmp_path_factory, step, stay):
     loaded = Model.load(path)
     assert parse_duration(loaded.to_dict()["step"]) == step * 1000
     assert loaded.transitions == pytest.approx(model.transitions, rel=1e-12)
+
+
+def test_a_configs_settings_apply_as_they_do_in_replay(run):
+    frame = pd.DataFrame({"time": [T0, T0 + 3600, T0 + 1800], "vibration": [2, 2, 6.5]})
+    frame.to_csv("pumps.csv", index=False)
+    replayed = json_lines(run("replay", ROOT / "config/pump.yaml", "pumps.csv", "--smooth"))
+    model = Model.load(ROOT / "config/pump.yaml")
+    assert "rejected" not in replayed[-1]
+    for method, key in ((model.filter, "belief"), (model.smooth, "hindsight")):
+        assert method(frame) == pytest.approx(
+            np.array([shares(b, key) for b in replayed]), abs=1e-6
+        )
+
+
+def test_nan_is_an_empty_cell_and_leaves_a_hold_alone(run):
+    lux = {"type": "gaussian", "mean": [0, 9], "sd": [9, 9], "hold": "1h"}
+    Model(ROOM | {"sensors": ROOM["sensors"] | {"lux": lux}}).save("model.yaml")
+    Path("sparse.csv").write_text(f"time,motion,lux\n{T0},true,\n{T0 + 5},,8\n{T0 + 3000},,\n")
+    expected = np.array(list(map(shares, json_lines(run("replay", "model.yaml", "sparse.csv")))))
+    frame = pd.read_csv("sparse.csv")
+    for data in (frame, frame.convert_dtypes(), frame.astype(float), frame.to_dict("list")):
+        assert Model.load("model.yaml").filter(data) == pytest.approx(expected, abs=1e-6)
+    assert expected[-1, 1] > 0.999
+
+
+def test_the_kernels_run_as_plain_python(tmp_path):
+    (path := tmp_path / "pumps.csv").write_text(
+        f"time,current\n{T0},3\n{T0 + 10**6},4\n{T0 + 999_000},0\n"
+    )
+    arguments = "replay", ROOT / "config/pump.yaml", path, "--smooth", "--viterbi"
+    plain = cli(*arguments, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    compiled = cli(*arguments)
+    assert (plain.stdout, plain.stderr) == (compiled.stdout, compiled.stderr)

@@ -12,7 +12,7 @@ from streamfilter.errors import UserError, at
 from streamfilter.hmm.model import Hmm
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.stamps import find_zone
-from streamfilter.messages.plan import SettingsSpec, read_settings
+from streamfilter.messages.plan import default_settings
 
 
 class Subject(NamedTuple):
@@ -26,7 +26,7 @@ def load_subject(options: Namespace) -> Subject:
     if isinstance(loaded, Config):
         plan = loaded.plan(options.filter)
         return Subject(plan.model, plan.settings, plan.inputs)
-    return Subject(loaded, read_settings(SettingsSpec(), loaded, stamped=False), [])
+    return Subject(loaded, default_settings(loaded), [])
 
 
 def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tuple[Table, Options]:
@@ -48,7 +48,7 @@ def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tu
 
 
 def source_of(table: Table, said: Options, model: Hmm, settings: Settings) -> Source:
-    source = Source(table, model, said, stamped=settings.late is not None)
+    source = Source(table, model, settings, said)
     if model.step and not source.time:
         raise UserError("the model has a `step`, so name the column of times with --time")
     return source

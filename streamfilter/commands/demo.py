@@ -15,7 +15,7 @@ from pathlib import Path
 from streamfilter.commands.init import EXAMPLES
 from streamfilter.commands.simulate import simulate
 from streamfilter.config import Config, load_config, parse_address
-from streamfilter.daemon import run_daemon
+from streamfilter.daemon.daemon import run_daemon
 from streamfilter.errors import UserError, at, missing_extra
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.one_off import one_off_client

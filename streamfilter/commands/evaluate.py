@@ -12,5 +12,5 @@ from streamfilter.offline.evaluate import evaluate
 def main(options: Namespace) -> None:
     subject = load_subject(options)
     with reading(options.data):
-        scores = evaluate(open_source(options, subject), subject.settings)
+        scores = evaluate(open_source(options, subject))
     print(msgspec.json.encode(scores).decode() if options.json else scores)

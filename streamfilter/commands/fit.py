@@ -16,7 +16,6 @@ from streamfilter.learning.fit import Effort, fit
 from streamfilter.learning.guessing import blank_model, with_holds
 from streamfilter.learning.model_file import write_model
 from streamfilter.offline.explain import explain
-from streamfilter.offline.replay import lateness
 from streamfilter.offline.steps import arrange
 
 
@@ -34,12 +33,13 @@ def main(options: Namespace) -> None:
             start = subject.model
         else:
             start = blank_model(table, said, options.states, options.sensors, options.step)
-        rows = source_of(table, said, start, settings).whole()
+        source = source_of(table, said, start, settings)
+        rows = source.whole()
         if rows.labels is not None and rows.labels.max() < 0:
             raise UserError(f"no row has a label in the column {options.label!r}")
         if not subject and start.step and rows.stamps is not None:
             start = with_holds(start, rows.entities, rows.stamps, rows.values)
-        data = arrange(start, rows, lateness(settings)).sequences
+        data = arrange(start, source.settings, rows).sequences
     effort = Effort(options.iterations, options.starts, options.seed)
     document = fit(start, data, effort, is_blank=not subject)
     write_model(document, options.output)

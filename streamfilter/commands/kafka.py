@@ -11,6 +11,6 @@ def main(options: Namespace) -> None:
     config = load_config(options.config)
     if not find_spec("quixstreams"):
         raise missing_extra("kafka")
-    from streamfilter.kafka import run_worker
+    from streamfilter.kafka.application import run_worker
 
     run_worker(config)

@@ -14,16 +14,16 @@ from streamfilter.offline.replay import replay
 
 def main(options: Namespace) -> None:
     subject = load_subject(options)
-    settings = subject.settings
     if options.predict:
         with at("--predict"):
-            settings = msgspec.structs.replace(
-                settings, horizons=read_horizons(options.predict, subject.model)
-            )
+            horizons = read_horizons(options.predict, subject.model)
+        subject = subject._replace(
+            settings=msgspec.structs.replace(subject.settings, horizons=horizons)
+        )
     if options.plot:
         from streamfilter.offline.plot import plot
     with reading(options.data):
-        source = open_source(options, subject)
+        source, rows = open_source(options, subject), None
         if options.plot:
-            plot(source, settings, options.plot)
-        replay(source, settings, sys.stdout.buffer, smooth=options.smooth, viterbi=options.viterbi)
+            plot(source, rows := source.whole(), options.plot)
+        replay(source, rows, sys.stdout.buffer, smooth=options.smooth, viterbi=options.viterbi)

@@ -5,7 +5,7 @@ from argparse import Namespace
 import uvloop
 
 from streamfilter.config import load_config
-from streamfilter.daemon import run_daemon
+from streamfilter.daemon.daemon import run_daemon
 
 
 def main(options: Namespace) -> None:

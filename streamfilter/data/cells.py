@@ -18,13 +18,19 @@ _POINT_IS_DECIMAL = re.compile(
     r"^\W?(?:[\d, ]+\.(?:\d\d?|\d{4,})|(?:0|\d{4,}|[\d,]+,\d{3})\.\d+|\d+(?:,\d{3}){2,})$", re.M
 )
 _GROUPED = r"[-+]?\d{1,3}(?:[%s'’ \xa0\u202f]\d{3})+(?:%s\d*)?"
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet may split a row at any of these marks, whatever the file's own separator is.
+_CELL_START = r"((?:^|[,;|\t\r\n])[ \"]*)"
+_FORMULA = r"(?='*[-=+@\t\r])"
+
+
+def guarded(text: str) -> str:
+    """With a quote wherever a spreadsheet could take what follows for a formula."""
+    return re.sub(_CELL_START + _FORMULA, r"\1'", text)
 
 
 def unguarded(cell: Any) -> Any:
-    """Without the quote that keeps a spreadsheet from taking text for a formula."""
-    is_guarded = isinstance(cell, str) and cell[:1] == "'" and cell[1:2] in FORMULA_STARTS
-    return cell[1:] if is_guarded else cell
+    is_guarded = isinstance(cell, str) and "'" in cell
+    return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell) if is_guarded else cell
 
 
 class BadCell(Exception):
@@ -64,18 +70,21 @@ class Notation:
 
 
 def parse_column(channel: Channel, cells: Any, notation: Notation, empty: float) -> Floats:
-    """Rows by the channel's width. An empty cell becomes `empty`."""
+    """Rows by the channel's width. An empty cell, which in an array is NaN, becomes `empty`."""
+    is_array = isinstance(cells, np.ndarray) and empty == empty
     if channel.native is JsonNumber and (notation.decimal != "," or not isinstance(cells, list)):
         try:
             numbers = np.asarray(cells, dtype=np.float64)
             if numbers.ndim == 1 and not (np.abs(numbers) > LARGEST).any():
-                return numbers[:, None]
+                return (np.where(np.isnan(numbers), empty, numbers) if is_array else numbers)[
+                    :, None
+                ]
         except (ValueError, TypeError, OverflowError):
             pass
     is_wordy = channel.sensor.words or channel.width > 1
 
     def parse(cell: Any) -> Any:
-        if isinstance(cell, str) and not cell.strip():
+        if not cell.strip() if isinstance(cell, str) else is_array and cell != cell:
             return empty if channel.width == 1 else [empty] * channel.width
         return channel.parse(unguarded(cell) if is_wordy else notation.plain(cell))
 

@@ -12,21 +12,29 @@ from difflib import get_close_matches
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamfilter.data.cells import BadCell, Notation, convert_each, parse_column, unguarded
 from streamfilter.data.dates import Dates
 from streamfilter.data.tables import EMPTY, HISTORY_COLUMNS, Chunk, Table, in_memory
 from streamfilter.durations import SECOND
-from streamfilter.engine.events import ABSENT, KIND, LIVE, STAMP, UNSTAMPED, VALUES
+from streamfilter.engine.events import ABSENT, UNSTAMPED, Event, Kind
+from streamfilter.engine.records import Table as Records
+from streamfilter.engine.settings import DEFAULT_LATE, Settings
 from streamfilter.errors import UserError, quoted
 from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.values import BadValue, word
+from streamfilter.hmm.values import BadValue, Vocabulary, word
 
 log = logging.getLogger(__name__)
 
 TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date")
+# In a recording, this column marks the rows that are not plain readings.
+EVENT_COLUMN = "_event"
+RETAINED = "retained"
+_MARKS = Vocabulary("event", ["reading", "offline", "online", "gap", "resume", RETAINED])
+_KINDS = np.array([Kind.READING if m == RETAINED else Kind[m.upper()] for m in _MARKS.names])
 
 
 @dataclass(frozen=True)
@@ -46,26 +54,30 @@ class Rows(NamedTuple):
     entities: Ints  # positions in the source's `names`
     stamps: Floats | None
     values: Floats  # rows by the model's columns
-    labels: Ints | None  # a state, or -1
+    labels: Ints | None  # a published state, or -1
+    marks: Ints | None  # of a recording
 
-    def events(self) -> Floats:
-        events = np.empty((len(self.values), VALUES + self.values.shape[1]))
-        events[:, STAMP] = UNSTAMPED if self.stamps is None else self.stamps
-        events[:, KIND], events[:, VALUES:] = LIVE, self.values
+    def events(self, arrival: float) -> Records[Event]:
+        stamps = UNSTAMPED if self.stamps is None else self.stamps
+        events = Event.table(len(self.values), stamp=stamps, arrival=arrival)
+        if self.marks is not None:
+            events["kind"][:] = _KINDS[self.marks]
+            events["retained"][:] = events["undated"][:] = self.marks == _MARKS.position(RETAINED)
         return events
 
 
 class Source:
-    def __init__(
-        self, table: Table, model: Hmm, options: Options, *, stamped: bool = False
-    ) -> None:
-        """Times are used if they are named, if the model has a step, or if `stamped` finds some."""
+    def __init__(self, table: Table, model: Hmm, settings: Settings, options: Options) -> None:
+        """Times are used if they are named, or if the model or the filter's inputs have any."""
         self.table, self.model, self.options = table, model, options
         self.entity = table.require(options.entity) if options.entity else table.find("entity")
         self.label = table.require(options.label) if options.label else None
         self.time = table.require(options.time) if options.time else None
-        if not self.time and (model.step or stamped):
+        self._has_marks = EVENT_COLUMN in table.names
+        if not self.time and (model.step or settings.late is not None):
             self.time = table.find(*TIME_NAMES)
+        late = DEFAULT_LATE if settings.late is None else settings.late
+        self.settings = msgspec.structs.replace(settings, late=late if self.time else None)
         self._date = table.find("date")
         self.columns = self._match_sensors()
         self.names: dict[str, int] = {}
@@ -95,7 +107,7 @@ class Source:
         notation = Notation(options.decimal)
         dates = _dates(self.table, self._times, options)
         # With `step`, an empty cell is a sensor that did not speak, and must not end its hold.
-        empty = ABSENT if model.step and self.time else math.nan
+        empty = ABSENT if self._has_marks or (model.step and self.time) else math.nan
         for chunk in self.table.chunks():
             cells = {name: chunk.column(column) for name, column in self.columns.items()}
             notation.learn(cells.values())
@@ -110,7 +122,9 @@ class Source:
                 labels = self._labels(chunk.column(self.label)) if self.label else None
             with located(chunk, self.entity):
                 entities = self._entities(chunk)
-            yield Rows(entities, stamps, values, labels)
+            with located(chunk, EVENT_COLUMN):
+                marks = _codes(_MARKS, chunk.column(EVENT_COLUMN), 0) if self._has_marks else None
+            yield Rows(entities, stamps, values, labels, marks)
 
     def whole(self) -> Rows:
         chunks = list(self)
@@ -136,7 +150,7 @@ class Source:
     def _labels(self, cells: Any) -> Ints:
         if self.table.is_history:  # a label stands until it changes
             cells = list(accumulate(cells, lambda before, cell: before if cell == EMPTY else cell))
-        return np.nan_to_num(convert_each(self.model.states.code, cells), nan=-1).astype(np.int64)
+        return _codes(self.model.published, cells, -1)
 
     def _entities(self, chunk: Chunk) -> Ints:
         def code(cell: Any) -> int:
@@ -148,6 +162,10 @@ class Source:
         if self.entity:
             return convert_each(code, chunk.column(self.entity)).astype(np.int64)
         return np.full(len(chunk.lines), code(self.options.default_entity))
+
+
+def _codes(names: Vocabulary, cells: Any, missing: int) -> Ints:
+    return np.nan_to_num(convert_each(names.code, cells), nan=missing).astype(np.int64)
 
 
 @contextmanager

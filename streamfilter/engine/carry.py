@@ -1,149 +1,139 @@
-"""Moving entities to an engine whose model or rules have changed."""
+"""Moving entities to a model or settings that lay them out otherwise. Everything goes by name."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from streamfilter.engine import events, pending, timeline
+from streamfilter.engine.carry_beliefs import carry_beliefs
 from streamfilter.engine.engine import Engine
+from streamfilter.engine.entities import Entities
+from streamfilter.engine.events import ABSENT
+from streamfilter.engine.holds import Hold
+from streamfilter.engine.layout import Meaning, layout_of
 from streamfilter.engine.runs import HEAD
-from streamfilter.engine.switching import CURRENT, NONE, RIVAL
-from streamfilter.engine.tracker import CLOSED_STEPS, FIRST_RECALLED, PACKED
-from streamfilter.hmm.chain import log
-from streamfilter.hmm.forward import LOG_TINY
+from streamfilter.engine.settings import Settings
+from streamfilter.engine.timeline import Cell
 from streamfilter.hmm.jit import Floats
-from streamfilter.hmm.sensors.base import Channel
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.values import word
 
-NEWCOMER = 1e-12  # the share of its `initial` chance that a new state starts with
 
-
-def carry_over(old: Engine, new: Engine) -> list[str]:
-    """Fill an empty engine from another. Returns what could not be kept, in words."""
-    new.entities.extend_to(len(old.entities.names))
-    new.entities.names[:] = old.entities.names
-    new.entities.reindex()
-    same_step = old.model.step == new.model.step
-    keeps_order = same_step and old.stamped and new.stamped
-    records = slice(None) if keeps_order else slice(HEAD, HEAD + 1)
-    columns = _shared_columns(old, new)
-    _carry_timelines(old, new, records, columns)
-    _carry_tracks(old, new, records)
+def carry_over(old: Entities | None, model: Hmm, settings: Settings) -> tuple[Engine, list[str]]:
+    """An engine that holds the entities, and what could not be kept, in words."""
+    if old is None or old.layout == layout_of(model, settings):
+        return Engine(model, settings, old), []
+    engine = Engine(model, settings)
+    new = engine.entities
+    new.extend_to(len(old.names))
+    new.names[:] = old.names
+    new.reindex()
+    before, after = old.layout, new.layout
+    keeps_order = before.step == after.step and before.stamped and after.stamped
+    copies = slice(2 if keeps_order else 1)
+    columns = _shared_columns(before.columns, after.columns)
+    _carry_timelines(old, new, copies, columns)
     _carry_queues(old, new, columns, keeps_order)
+    losses = carry_beliefs(old, new, model, copies, _open_evidence(old, new, model, columns))
+    if after.stamped and not keeps_order:  # late readings now build on the head as it stands
+        for key in after.place_shapes():
+            new.used(key)[:, 1] = new.used(key)[:, HEAD]
 
-    losses = [
-        f"the belief in the state {state!r}, which is gone"
-        for state in old.model.states.names
-        if state not in new.model.states.names
-    ] + [
-        f"the latest value of the sensor {channel.name!r}, which is gone or means something else"
-        for channel in old.model.channels.values()
-        if channel.column not in columns.values()
+    lost = {c.channel for i, c in enumerate(before.columns) if i not in columns.values()}
+    losses += [
+        f"the latest value of the sensor {name!r}, which is gone or means something else"
+        for name in sorted(lost)
     ]
-    if old.stamped and not keeps_order:
+    if before.stamped and not keeps_order:
         losses.append("the chance to put late readings before those already applied")
-    return losses
+    return engine, losses
 
 
-def _meaning(channel: Channel) -> tuple[object, ...]:
-    sensor = channel.sensor
-    states = sensor.states.names if channel.width > 1 else None
-    return (
-        sensor.words,
-        states,
-        channel.native,
-        sensor.reduce == "count",
-        sensor.reduce == "changed",
-    )
-
-
-def _shared_columns(old: Engine, new: Engine) -> dict[int, int]:
+def _shared_columns(before: list[Meaning], after: list[Meaning]) -> dict[int, int]:
     """New columns to old ones."""
-    return {
-        channel.column + part: before.column + part
-        for name, channel in new.model.channels.items()
-        if (before := old.model.channels.get(name)) and _meaning(before) == _meaning(channel)
-        for part in range(channel.width)
-    }
+
+    def identities(columns: list[Meaning]) -> list[object]:
+        parts: dict[str, set[str]] = {}
+        for column in columns:
+            parts.setdefault(column.channel, set()).add(column.part)
+        whole = {channel: frozenset(names) for channel, names in parts.items()}
+        return [(word(c.channel), c.kind, c.part, whole[c.channel]) for c in columns]
+
+    origins = {identity: i for i, identity in enumerate(identities(before))}
+    return {i: origins[key] for i, key in enumerate(identities(after)) if key in origins}
 
 
-def _cells(engine: Engine, records: Floats, column: int) -> Floats:
-    start = timeline.CELLS + column * engine.timing.cell_size
-    return records[..., start : start + engine.timing.cell_size]
+def _recoded(values: Floats, before: Meaning, after: Meaning) -> Floats:
+    """A word keeps its meaning wherever it is now listed, and is missing if it is gone."""
+    if before.words == after.words:
+        return values
+    codes = {word(name): code for code, name in enumerate(after.words)}
+    table = np.array([codes.get(word(name), math.nan) for name in before.words])
+    is_word = np.isfinite(values)
+    return np.where(is_word, table[np.where(is_word, values, 0).astype(np.int64)], values)
 
 
-def _carry_timelines(old: Engine, new: Engine, records: slice, columns: dict[int, int]) -> None:
-    source = old.entities.used("timelines")[:, records]
-    target = new.entities.used("timelines")
-    target[..., : timeline.CELLS] = source[..., : timeline.CELLS]
-    size = min(old.timing.cell_size, new.timing.cell_size)
-    for column, (hold, reducer, _) in enumerate(new.timing.columns):
-        cells = _cells(new, target, column)
-        cells[:] = timeline.EMPTY_CELL[: new.timing.cell_size]
-        if column not in columns:
-            continue
-        cells[..., :size] = _cells(old, source, columns[column])[..., :size]
-        if new.model.step and not old.model.step:  # nothing is held, so a retained value is news
-            cells[..., timeline.LATEST] = math.nan
-        elif new.model.step:
-            old_hold, old_reducer, _ = old.timing.columns[columns[column]]
-            until = cells[..., timeline.HELD_UNTIL]
-            if hold != old_hold and old_hold < math.inf:
-                stands = ~np.isnan(cells[..., timeline.LATEST]) & np.isfinite(until)
-                until[stands & (cells[..., timeline.IS_OFFLINE] == 0)] += hold - old_hold
-            np.minimum(until, target[..., timeline.NEWEST] + hold, out=until)
-            if (old.model.step, old_reducer) != (new.model.step, reducer):
-                cells[..., timeline.REDUCED], cells[..., timeline.WEIGHT] = math.nan, 0
+def _carry_timelines(old: Entities, new: Entities, copies: slice, columns: dict[int, int]) -> None:
+    lines = new.used("timelines")[:, copies]
+    lines[:] = old.used("timelines")[:, copies]
+    cells, holds = new.used("cells")[:, copies], new.used("holds")[:, copies]
+    cells[:], holds[:] = Cell.table(1), Hold.table(1)
+    for column, origin in columns.items():
+        before, after, cell = (
+            old.layout.columns[origin],
+            new.layout.columns[column],
+            cells[..., column],
+        )
+        cell[:] = old.used("cells")[:, copies, origin]
+        cell["latest"] = _recoded(cell["latest"], before, after)
+        if new.layout.step and not old.layout.step:  # nothing is held, so a retained value is news
+            cell["latest"] = math.nan
+        elif new.layout.step:
+            holds[..., column] = old.used("holds")[:, copies, origin]
+            _adjust_hold(holds[..., column], cell, lines["newest"], before, after)
+    lines["offline"] = cells["offline"].all(axis=-1) & bool(new.layout.columns)
 
 
-def _carry_tracks(old: Engine, new: Engine, records: slice) -> None:
-    source, target = old.entities.used("tracks")[:, records], new.entities.used("tracks")
-    before, after = old.model.states.names, new.model.states.names
-    if (before, old.settings.lag, old.model.step) == (after, new.settings.lag, new.model.step):
-        target[:] = source
-        return
-    source = source[..., : PACKED + len(before)].copy()
-    if old.model.step and old.model.step != new.model.step:  # close the open step as it stands
-        rows = np.fromiter(old.entities.rows.values(), np.int64)
-        reports = old.project(rows, 0.0).reports
-        source[rows, HEAD, CLOSED_STEPS] = reports[:, events.STEP]
-        source[rows, HEAD, PACKED:] = reports[:, events.BELIEF : events.BELIEF + len(before)]
-
-    logs = np.empty((*source.shape[:2], len(after)))
-    logs[:] = log(new.model.chain.initial * NEWCOMER)
-    for state, name in enumerate(after):
-        if name in before:
-            packed = source[..., PACKED + before.index(name)]
-            logs[..., state] = np.where(packed < 0, packed, log(np.abs(packed)))
-    logs[np.isneginf(logs).all(axis=-1)] = log(new.model.chain.initial)
-    logs -= np.logaddexp.reduce(logs, axis=-1, keepdims=True)
-    belief = np.where((logs > LOG_TINY) | np.isneginf(logs), np.exp(logs), logs)
-
-    target[..., :PACKED] = source[..., :PACKED]
-    target[..., PACKED : PACKED + len(after)] = belief
-    renumbered = np.array(
-        [after.index(name) if name in after else NONE for name in before] + [NONE]
-    )
-    for field in (CURRENT, RIVAL):
-        target[..., field] = renumbered[source[..., field].astype(np.int64)]
-    target[..., CURRENT] = np.where(
-        target[..., CURRENT] == NONE, logs.argmax(axis=-1), target[..., CURRENT]
-    )
-    target[..., FIRST_RECALLED] = np.maximum(target[..., CLOSED_STEPS], 1)
-    if new.settings.lag:
-        slot = np.concatenate([belief, logs], axis=-1)
-        target[..., PACKED + len(after) :] = np.tile(slot, new.settings.lag + 1)
+def _adjust_hold(hold: Any, cell: Any, newest: Floats, before: Meaning, after: Meaning) -> None:
+    for field in ("value", "reduced"):
+        hold[field] = _recoded(hold[field], before, after)
+    until = hold["until"]
+    until[np.isnan(hold["value"])] = -math.inf
+    if before.hold != after.hold:
+        if before.hold < math.inf:
+            stands = ~np.isnan(cell["latest"]) & np.isfinite(until) & ~cell["offline"]
+            until[stands] += after.hold - before.hold
+        np.minimum(until, newest + after.hold, out=until)
+    if before.reduce != after.reduce:
+        hold["reduced"], hold["weight"] = math.nan, 0
 
 
-def _carry_queues(old: Engine, new: Engine, columns: dict[int, int], keeps_order: bool) -> None:
-    source, target = old.entities.used("queues"), new.entities.used("queues")
-    target[:, pending.ARRIVED] = source[:, pending.ARRIVED]
+def _carry_queues(old: Entities, new: Entities, columns: dict[int, int], keeps_order: bool) -> None:
+    new.used("arrivals")[:] = old.used("arrivals")
+    queues = new.used("queues")
     if keeps_order:
-        target[:] = source
-        values = pending.EVENT + events.VALUES
-        new.pool = np.full((len(old.pool), values + new.model.width), events.ABSENT)
-        new.pool[:, :values] = old.pool[:, :values]
+        queues[:] = old.used("queues")
+        values = np.full((len(old.pool.values), len(new.layout.columns)), ABSENT)
         for column, origin in columns.items():
-            new.pool[:, values + column] = old.pool[:, values + origin]
-    elif new.stamped:
-        newest = new.entities.used("timelines")[:, HEAD, timeline.NEWEST]
-        target[:, pending.WATERMARK] = newest + 1
+            before, after = old.layout.columns[origin], new.layout.columns[column]
+            values[:, column] = _recoded(old.pool.values[:, origin], before, after)
+        new.pool = old.pool._replace(values=values)
+    elif new.layout.stamped:
+        newest = new.used("timelines")["newest"][:, HEAD]
+        queues["watermark"][:, 0] = newest + 1
+        queues["to_clock"][:, 0] = new.used("arrivals") - newest
+
+
+def _open_evidence(
+    old: Entities, new: Entities, model: Hmm, columns: dict[int, int]
+) -> Floats | None:
+    """Where `step` has been removed: the log-likelihoods of what the unfinished step had seen."""
+    if model.step or not old.layout.step:
+        return None
+    evidence = np.full((len(old.names), model.evidence_width), math.nan)
+    places = [c.evidence + part for c in model.channels.values() for part in range(c.width)]
+    for column, origin in columns.items():
+        before, after = old.layout.columns[origin], new.layout.columns[column]
+        reduced = old.used("holds")["reduced"][:, HEAD, origin]
+        evidence[:, places[column]] = _recoded(reduced, before, after)
+    return model.log_likelihoods(evidence)

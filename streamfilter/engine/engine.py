@@ -1,198 +1,188 @@
 """One filter's entities, and the kernels that move them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import repeat
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from streamfilter.engine import pending, timeline
+from streamfilter.engine import pending
 from streamfilter.engine.entities import Entities
-from streamfilter.engine.events import (
-    ABSENT,
-    BELIEF,
-    IGNORED,
-    KIND,
-    PROBE,
-    RETAINED,
-    STAMP,
-    TOO_MANY,
-    UNSTAMPED,
-    VALUES,
-    Readings,
-    Updates,
-)
-from streamfilter.engine.ordering import Timelines, admit
-from streamfilter.engine.runs import HEAD, empty_runs
+from streamfilter.engine.events import ABSENT, Event, Kind, Outcome, Readings
+from streamfilter.engine.layout import layout_of
+from streamfilter.engine.ordering import Order, Work, admit
+from streamfilter.engine.records import Table
+from streamfilter.engine.reports import Change, Reports, Summary, Updates
+from streamfilter.engine.runs import HEAD, Run, empty_runs
 from streamfilter.engine.settings import Settings
-from streamfilter.engine.tracker import follow, tracker_of
+from streamfilter.engine.timeline import Lines, timing_of
+from streamfilter.engine.tracker import Changes, track_runs
+from streamfilter.engine.tracks import Tracks, tracker_of
 from streamfilter.hmm.jit import Bytes, Floats, Ints
 from streamfilter.hmm.model import Hmm
 
-RUNS_AT_ONCE = 4096  # few enough to stay in the processor's cache
-
-
-class Applied(msgspec.Struct, tag=0, array_like=True, gc=False):
-    rows: bytes
-    events: bytes
-    arrival: float
-    named: dict[int, str]  # the rows that were given to new entities
-
-
-class Forgotten(msgspec.Struct, tag=1, array_like=True, gc=False):
-    rows: bytes
-
-
-Change = Applied | Forgotten
+AT_ONCE = 4096  # runs or events; few enough to stay in the processor's cache
+NUMBERS_AT_ONCE = 2**19  # wide models take fewer
 
 
 class Engine:
-    def __init__(self, model: Hmm, settings: Settings, *, report_all: bool = False) -> None:
+    def __init__(
+        self,
+        model: Hmm,
+        settings: Settings,
+        entities: Entities | None = None,
+        *,
+        report_all: bool = False,
+    ) -> None:
         """With `report_all`, events that are not applied get a report too."""
         self.model, self.settings, self._report_all = model, settings, report_all
-        self.stamped = settings.late is not None
-        self.on_change: Callable[[Change], None] | None = None  # all that `redo` needs
-        self.timing = timeline.timing_of(model, settings)
-        self.tracker = tracker_of(model, settings)
-        self.pool = np.zeros((1, pending.EVENT + VALUES + model.width))
-        self._projection = np.zeros(timeline.CELLS + self.timing.cell_size * model.width)
-        self._runs = empty_runs(RUNS_AT_ONCE, model.width)
+        self.entities = Entities(layout_of(model, settings)) if entities is None else entities
+        self.deaf_since = math.inf  # projections hold nothing past this
+        self.known_time = 0.0  # no stamp up to this is in the future, whatever the clock says
+        self._timing, self.tracker = timing_of(model, settings), tracker_of(model, settings)
+        self.sections = self.tracker.sections
+        numbers = model.evidence_width + len(model.states)
+        self._runs = empty_runs(
+            np.clip(NUMBERS_AT_ONCE // numbers, 64, AT_ONCE), model.evidence_width
+        )
+        self._changes = Changes(Change.table(0), np.zeros(1, np.int64))
+        self._capacity = 0
+        # The most events that one call should be given.
+        numbers += self.sections.end + self.entities.layout.row_bytes() // 8
+        self.batch_size = max(1, min(4 * NUMBERS_AT_ONCE // numbers, AT_ONCE))
 
-        self.entities = Entities()
-        records = 2 if self.stamped else 1
-        self.entities.add_array("timelines", records, len(self._projection))
-        self.entities.add_array("tracks", records, len(self.tracker.projection))
-        self.entities.add_array("queues", pending.QUEUE_FIELDS if self.stamped else 1)
+    def tell_changes(self) -> None:
+        """Have updates list their changes of state, from now on."""
+        self._changes = self._changes._replace(table=Change.table(AT_ONCE))
 
-        states = len(model.states)
-        self.report_width = BELIEF + states + self.tracker.forecasts.shape[1]
-        self.report_width += states + settings.lag + 1 if settings.lag else 0
-
-    def apply(self, readings: Readings, arrival: float) -> Updates:
+    def apply(self, readings: Readings) -> Updates:
         """Apply events in order. Values that turn out not to count are made absent in them."""
-        rows, outcomes, named = self.place(readings)
-        if self.on_change and len(rows):
-            self.on_change(Applied(rows.tobytes(), readings.events.tobytes(), arrival, named))
-        reports = self._run(rows, readings.events, arrival, outcomes)
-        if named:
-            self._release_unused(list(named))
-        return Updates(readings.entities, rows, outcomes, reports)
+        entities, population = self.entities, len(self.entities)
+        rows, outcomes, strangers = self._place(readings)
+        updates = self._run(readings, rows, outcomes, population)
+        if strangers:  # an entity none of whose events counted was never there
+            new = np.array(strangers)
+            unused = new[~entities.arrays["timelines"]["begun"][new, HEAD]]
+            entities.remove(unused)
+        if entities.changed is not None:
+            entities.note_change(rows[outcomes == 0] if outcomes.tobytes().strip(b"\0") else rows)
+        return updates
 
     def project(self, rows: Ints, now: float) -> Updates:
         """Report on entities as they would be at `now`, changing nothing."""
-        events, outcomes = self._probes(len(rows))
-        names = [self.entities.names[row] for row in rows.tolist()]
-        return Updates(names, rows, outcomes, self._run(rows, events, now, outcomes))
+        return self._run(self._probes(rows, now), rows, np.zeros(len(rows), np.uint8), 0)
 
     def forget(self, rows: Ints) -> None:
-        if self.on_change and len(rows):
-            self.on_change(Forgotten(rows.tobytes()))
-        if self.stamped:
-            pending.clear_queues(self.pool, self.entities.arrays["queues"], rows)
         self.entities.remove(rows)
+        self.entities.note_change(rows)
 
     def expired(self, now: float) -> Ints:
         """The rows that `forget_after` has run out for."""
         if self.settings.forget_after == math.inf:
             return np.empty(0, np.int64)
-        arrived = self.entities.used("queues")[:, pending.ARRIVED]
-        return np.flatnonzero((arrived <= now - self.settings.forget_after) & (arrived > 0))
-
-    def redo(self, change: Change, is_behind: Callable[[Ints], np.ndarray]) -> None:
-        """Repeat a change on the rows that lack it. Afterwards, `entities` needs reindexing."""
-        rows = np.frombuffer(change.rows, np.int64)
-        wanted = (rows >= 0) & is_behind(rows)
-        self.entities.extend_to(int(rows.max()) + 1)
-        if isinstance(change, Forgotten):
-            self.forget(rows[wanted])
-            return
-        new = np.array(list(change.named), np.int64)
-        new_rows: list[int] = new[is_behind(new)].tolist()
-        for row in new_rows:
-            self.entities.names[row] = change.named[row]
-        events = np.frombuffer(change.events).reshape(len(rows), -1)[wanted]
-        self._run(rows[wanted], events, change.arrival, np.zeros(len(events), np.uint8))
-        self._release_unused(new_rows)
+        arrivals = self.entities.used("arrivals")
+        return np.flatnonzero((arrivals <= now - self.settings.forget_after) & (arrivals > 0))
 
     def latest_values(self, row: int) -> Floats:
-        """Each column's latest reading."""
-        record: Floats = self.entities.arrays["timelines"][row, HEAD]
-        return record[timeline.CELLS + timeline.LATEST :: self.timing.cell_size].copy()
+        """Each input column's latest reading."""
+        return np.array(self.entities.arrays["cells"]["latest"][row, HEAD])
 
     def evidence(self, row: int, now: float) -> Floats:
         """The values that count in the step that is open at `now`; without `step`, the latest."""
         if not self.model.step:
             return self.latest_values(row)
-        events, outcomes = self._probes(1)
-        ((_, evidence),) = self.runs(np.array([row]), events, now, outcomes)
-        return np.array(evidence[-1])
-
-    def place(self, readings: Readings) -> tuple[Ints, Bytes, dict[int, str]]:
-        """Each event's row, the outcome of those that get none, and the rows newly named."""
-        names, known = readings.entities, self.entities.rows
-        outcomes = np.zeros(len(names), np.uint8)
-        named: dict[int, str] = {}
-        with suppress(KeyError):
-            return np.fromiter(map(known.__getitem__, names), np.int64, len(names)), outcomes, named
-        rows = np.fromiter(map(known.get, names, repeat(-1)), np.int64, len(names))
-        strangers = np.flatnonzero(rows < 0)
-        for i, kind in zip(strangers.tolist(), readings.events[strangers, KIND], strict=True):
-            if names[i] in known:
-                rows[i] = known[names[i]]
-            elif kind > RETAINED:
-                outcomes[i] = IGNORED
-            elif len(known) >= self.settings.max_entities:
-                outcomes[i] = TOO_MANY
-            else:
-                rows[i] = row = self.entities.add(names[i])
-                named[row] = names[i]
-        return rows, outcomes, named
+        rows = np.array([row])
+        for _, evidence in self.runs(self._probes(rows, now), rows, np.zeros(1, np.uint8)):
+            last = np.array(evidence[-1])
+        return last
 
     def runs(
-        self, rows: Ints, events: Floats, arrival: float, outcomes: Bytes
-    ) -> Iterator[tuple[Floats, Floats]]:
+        self, readings: Readings, rows: Ints, outcomes: Bytes, population: int = 0
+    ) -> Iterator[tuple[Table[Run], Floats]]:
         """Move the timelines alone, and yield the runs and their evidence, in parts."""
-        if self.stamped:
-            self.pool = pending.with_room(self.pool, len(rows))
-        arrays = self.entities.arrays
-        timelines = Timelines(arrays["timelines"], arrays["queues"], self.pool, self._projection)
-        done = 0
-        while done < len(rows):
-            runs = self._runs
-            runs.used[0] = 0
-            done = admit(
-                self.timing,
-                timelines,
-                runs,
-                rows,
-                events,
-                float(arrival),
-                outcomes,
-                done,
-                self._report_all,
-            )
-            if used := runs.used[0]:
+        self._prepare(len(rows))
+        work = Work(
+            rows,
+            readings.events,
+            readings.values,
+            outcomes,
+            self._report_all,
+            self.deaf_since,
+            self.known_time,
+        )
+        runs = self._runs
+        cursor: Any = runs.cursor
+        cursor.fill(0)
+        cursor["population"] = population
+        while True:
+            used, done = admit(self._timing, self._lines, self._order, runs, work)
+            if used:
                 yield runs.table[:used], runs.evidence[:used]
-            elif done < len(rows):
-                self._runs = empty_runs(2 * len(runs.table), self.model.width)
+            if done:
+                return
 
-    def _probes(self, count: int) -> tuple[Floats, Bytes]:
-        events = np.full((count, VALUES + self.model.width), ABSENT)
-        events[:, STAMP], events[:, KIND] = UNSTAMPED, PROBE
-        return events, np.zeros(count, np.uint8)
+    def _prepare(self, events: int) -> None:
+        """Make room in the pool, and gather the arrays again if any has been replaced."""
+        entities, settings = self.entities, self.settings
+        if settings.late is not None:
+            entities.pool = pending.with_room(entities.pool, events)
+        if self._capacity != entities.capacity or self._order.pool is not entities.pool:
+            self._capacity = entities.capacity
+            self._lines: Lines = Lines._make(map(entities.by_place, Lines._fields))
+            self._tracks: Tracks = Tracks._make(map(entities.by_place, Tracks._fields))
+            self._order: Order = Order(
+                entities.layout.copies,
+                math.nan if settings.late is None else float(settings.late),
+                settings.max_entities,
+                settings.max_waiting,
+                entities.arrays["arrivals"],
+                entities.by_place("queues"),
+                entities.pool,
+            )
 
-    def _run(self, rows: Ints, events: Floats, arrival: float, outcomes: Bytes) -> Floats:
-        reports = np.zeros((len(rows), self.report_width))
-        for table, evidence in self.runs(rows, events, arrival, outcomes):
+    def _place(self, readings: Readings) -> tuple[Ints, Bytes, list[int]]:
+        """Each event's row, the outcome of those that get none, and the rows lent to strangers."""
+        names, known = readings.entities, self.entities.rows
+        outcomes = np.zeros(len(names), np.uint8)
+        with suppress(KeyError):
+            return np.fromiter(map(known.__getitem__, names), np.int64, len(names)), outcomes, []
+        rows = np.fromiter(map(known.get, names, repeat(-1)), np.int64, len(names))
+        unknown, strangers = np.flatnonzero(rows < 0), []
+        for i, kind in zip(
+            unknown.tolist(), readings.events["kind"][unknown].tolist(), strict=True
+        ):
+            if names[i] in known:
+                rows[i] = known[names[i]]
+            elif kind != Kind.READING:
+                outcomes[i] = Outcome.IGNORED
+            else:
+                rows[i] = row = self.entities.add(names[i])
+                strangers.append(row)
+        return rows, outcomes, strangers
+
+    def _probes(self, rows: Ints, now: float) -> Readings:
+        events = Event.table(len(rows), arrival=now, kind=Kind.PROBE)
+        values = np.full((len(rows), self.model.width), ABSENT)
+        return Readings(self.entities.names_of(rows), events, values)
+
+    def _run(self, readings: Readings, rows: Ints, outcomes: Bytes, population: int) -> Updates:
+        summaries: Any = np.zeros(len(rows), Summary.dtype)
+        reports, changes = (
+            Reports(summaries, np.zeros((len(rows), self.sections.end))),
+            self._changes,
+        )
+        found: list[Any] = []
+        for runs, evidence in self.runs(readings, rows, outcomes, population):
             scores = self.model.log_likelihoods(evidence)
-            follow(self.tracker, self.entities.arrays["tracks"], table, scores, reports)
-        return reports
-
-    def _release_unused(self, new_rows: list[int]) -> None:
-        """An entity none of whose events counted was never there."""
-        rows = np.array(new_rows, np.int64)
-        begun = self.entities.arrays["timelines"][rows, HEAD, timeline.BEGUN]
-        if not begun.all():
-            self.entities.remove(rows[begun == 0])
+            while True:
+                done = track_runs(self.tracker, self._tracks, runs, scores, reports, changes)
+                if len(changes.table):
+                    found.append(np.array(changes.table[: changes.used[0]]))
+                    changes.used[0] = 0
+                if done == len(runs):
+                    break
+                runs, scores = runs[done:], scores[done:]
+        told: Any = np.concatenate(found) if found else changes.table[:0]
+        return Updates(readings, rows, outcomes, reports, told)

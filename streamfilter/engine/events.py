@@ -1,38 +1,65 @@
-"""What goes into the engine, and what comes out. Both are tables of floats, a row an event."""
+"""What goes into the engine."""
 
 import math
-from typing import NamedTuple
+import struct
+from enum import IntEnum
+from typing import Any, NamedTuple
 
-from streamfilter.hmm.jit import Bytes, Floats, Ints
+import numpy as np
+from numpy.typing import NDArray
 
-# An event's fields. One value for each of the model's columns follows.
-STAMP, KIND, VALUES = range(3)
+from streamfilter.engine.records import Int8, Record, Table
+from streamfilter.hmm.jit import Floats
+
 UNSTAMPED = math.nan
 ABSENT = math.inf  # the event says nothing of this column; NaN says that its value is missing
 
-# Kinds of event. OFFLINE and ONLINE apply to the columns that are not absent. A PROBE changes
-# nothing: it reports a copy of the entity, projected to now.
-LIVE, RETAINED, OFFLINE, ONLINE, PROBE = range(5)
 
-# What became of an event.
-APPLIED, IGNORED, REPEAT, LATE, FUTURE, TOO_MANY = range(6)
-OUTCOMES = ("applied", "ignored", "repeat", "late", "future", "max_entities")
+class Kind(IntEnum):
+    """All but a probe apply to the columns that are not absent."""
 
-# A report's fields. The belief follows, then the forecasts and, with `lag`, the smoothed belief
-# and the path. STEP is 0 where there is nothing to report.
-TIME, STEP, STATE, SURPRISE, DUE, SMOOTHED_STEP, BELIEF = range(7)
-UNKNOWN = -1  # the STATE of a stale entity
+    READING = 0
+    OFFLINE = 1
+    ONLINE = 2
+    GAP = 3  # the daemon stopped hearing, so holds are cut
+    RESUME = 4  # a value whose hold was cut still stands
+    PROBE = 5  # changes nothing: it reports on a copy of the entity, projected to now
+
+
+class Outcome(IntEnum):
+    APPLIED = 0
+    IGNORED = 1
+    REPEAT = 2
+    LATE = 3
+    FUTURE = 4
+    MAX_ENTITIES = 5
+
+
+class Event(Record):
+    stamp: float = UNSTAMPED
+    arrival: float
+    kind: Int8
+    assured: bool  # it came at QoS 1, so the broker would keep the next one for us
+    retained: bool
+    undated: bool  # it happened at some unknown time before it arrived
+    stamped: bool  # set by the engine, which gives a waiting event its time as a stamp
+
+
+# Takes the fields in order.
+pack_event = struct.Struct(
+    "<" + "".join(Event.dtype[name].char for name in Event.__annotations__)
+).pack
 
 
 class Readings(NamedTuple):
-    entities: list[str]
-    events: Floats
-
-
-class Updates(NamedTuple):
     """One row for each event."""
 
     entities: list[str]
-    rows: Ints  # -1 where there is no such entity
-    outcomes: Bytes
-    reports: Floats
+    events: Table[Event]
+    values: Floats  # by the model's input columns
+
+    def part(self, which: slice | NDArray[Any]) -> "Readings":
+        if isinstance(which, slice):
+            return Readings(self.entities[which], self.events[which], self.values[which])
+        names = [self.entities[i] for i in np.arange(len(self.entities))[which].tolist()]
+        return Readings(names, self.events[which], self.values[which])

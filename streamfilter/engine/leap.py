@@ -5,26 +5,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfilter.engine.records import Record, Table
 from streamfilter.hmm.forward import log_of, predict, update
-from streamfilter.hmm.jit import Floats, Ints, kernel
+from streamfilter.hmm.jit import Floats, kernel
 
-RUNGS = 64  # one for each bit of a count of steps
+BITS = 64  # in a count of steps
 NEGLIGIBLE = 1e-17  # a state this improbable cannot sway the others
 
 
-class Ladder(NamedTuple):
-    """Rung r is 2**r steps with the same evidence. It is kept until other evidence needs it."""
+class Built(Record):
+    rule: int
+    levels: int
+
+
+class Powers(NamedTuple):
+    """Level n is 2**n steps with the same rule and evidence. It is kept until others need it."""
 
     ends: Floats  # from each state, the packed belief at the end
     fits: Floats  # from each state, the log-likelihood of the evidence
     evidence: Floats
-    built: Ints  # one number
+    built: Table[Built]  # one
     spare: Floats
 
 
-def empty_ladder(states: int) -> Ladder:
-    ends, fits = np.empty((RUNGS, states, states)), np.empty((RUNGS, states))
-    return Ladder(ends, fits, np.zeros(states), np.zeros(1, np.int64), np.empty(states))
+def empty_powers(states: int) -> Powers:
+    ends, fits = np.empty((BITS, states, states)), np.empty((BITS, states))
+    return Powers(ends, fits, np.zeros(states), Built.table(1), np.empty(states))
 
 
 @kernel
@@ -44,32 +50,35 @@ def pace(before: Floats, after: Floats) -> tuple[float, float]:
 
 
 @kernel
-def leap(ladder: Ladder, transitions: Floats, evidence: Floats, belief: Floats, steps: int) -> None:
+def leap(
+    powers: Powers, transitions: Floats, rule: int, evidence: Floats, belief: Floats, steps: int
+) -> None:
+    built = powers.built[0]
     for state in range(len(evidence)):
-        if ladder.evidence[state] != evidence[state]:
-            ladder.evidence[state], ladder.built[0] = evidence[state], 0
-    rung = 0
-    while steps >> rung:
-        if rung == ladder.built[0]:
-            _build(ladder, transitions, rung)
-        if steps >> rung & 1:
-            update(belief, ladder.fits[rung], ladder.spare)
-            predict(ladder.spare, ladder.ends[rung], belief)
-        rung += 1
+        if powers.evidence[state] != evidence[state] or built.rule != rule:
+            powers.evidence[state], built.rule, built.levels = evidence[state], rule, 0
+    level = 0
+    while steps >> level:
+        if level == built.levels:
+            _build(powers, transitions[rule], level)
+        if steps >> level & 1:
+            update(belief, powers.fits[level], powers.spare)
+            predict(powers.spare, powers.ends[level], belief)
+        level += 1
 
 
 @kernel
-def _build(ladder: Ladder, transitions: Floats, rung: int) -> None:
-    ends, fits, best = ladder.ends[rung], ladder.fits[rung], -math.inf
+def _build(powers: Powers, transitions: Floats, level: int) -> None:
+    ends, fits, best = powers.ends[level], powers.fits[level], -math.inf
     for origin in range(len(fits)):
-        if rung == 0:
-            fits[origin] = update(transitions[origin], ladder.evidence, ends[origin])
+        if level == 0:
+            fits[origin] = update(transitions[origin], powers.evidence, ends[origin])
         else:
-            half_ends, half_fits = ladder.ends[rung - 1], ladder.fits[rung - 1]
-            fits[origin] = half_fits[origin] + update(half_ends[origin], half_fits, ladder.spare)
-            predict(ladder.spare, half_ends, ends[origin])
+            half_ends, half_fits = powers.ends[level - 1], powers.fits[level - 1]
+            fits[origin] = half_fits[origin] + update(half_ends[origin], half_fits, powers.spare)
+            predict(powers.spare, half_ends, ends[origin])
         best = max(best, fits[origin])
     if best > -math.inf:
         for origin in range(len(fits)):
             fits[origin] -= best
-    ladder.built[0] = rung + 1
+    powers.built[0].levels = level + 1

@@ -1,260 +1,242 @@
-"""Which events count, and in what order: the rules for stamps, repeats and retained messages."""
+"""Putting each entity's events in order of time, and turning them into runs."""
 
 import math
+from enum import IntEnum
 from typing import NamedTuple
 
-from streamfilter.durations import MINUTE, YEAR
+from streamfilter.durations import YEAR
 from streamfilter.engine import pending, timeline
-from streamfilter.engine.events import (
-    ABSENT,
-    APPLIED,
-    FUTURE,
-    IGNORED,
-    KIND,
-    LATE,
-    OFFLINE,
-    ONLINE,
-    PROBE,
-    REPEAT,
-    RETAINED,
-    STAMP,
-    VALUES,
-)
-from streamfilter.engine.pending import (
-    ARRIVED,
-    EARLIER,
-    EVENT,
-    HAS_STAMPS,
-    LATER,
-    LENGTH,
-    OLDEST,
-    WATERMARK,
-)
-from streamfilter.engine.runs import FORK, HEAD, PROJECTION, REWIND, SETTLED, Runs, add_run
-from streamfilter.engine.timeline import BEGUN, HOLD, IS_OFFLINE, LATEST, NEWEST, WIDTH, Timing
-from streamfilter.hmm.forward import copy
-from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel
+from streamfilter.engine.events import Event, Kind, Outcome
+from streamfilter.engine.pending import Pool, Queue
+from streamfilter.engine.records import Table
+from streamfilter.engine.runs import HEAD, SCRATCH, SETTLED, Operation, Runs, is_full
+from streamfilter.engine.screening import MAX_AHEAD, MAX_PENDING, screen_stamp, screen_values
+from streamfilter.engine.timeline import Lines, Timing
+from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel
 
-MAX_AHEAD = 5 * MINUTE
-MAX_PENDING = 4096  # an entity's events inside `late`; more move its watermark up
 # A device's clock counts from 1970 until it is set.
 UNSET_CLOCK, SET_CLOCK = YEAR, 30 * YEAR
 
 
-class Timelines(NamedTuple):
-    records: Floats  # entities by records by fields
-    queues: Floats
-    pool: Floats
-    projection: Floats
+class Stage(IntEnum):
+    """Of one event. Any but the first may fill the buffer of runs, and is then entered again."""
+
+    SCREEN = 0
+    SETTLE = 1
+    TAKE = 2
+    PROJECT = 3
+    DONE = 4
+
+
+class Order(NamedTuple):
+    copies: int
+    late: float  # NaN where no reading has a stamp, and there are no queues
+    max_entities: int
+    max_waiting: int
+    arrivals: Floats  # by row: when the latest event that was on time arrived
+    queues: Table[Queue]
+    pool: Pool
+
+
+class Work(NamedTuple):
+    rows: Ints
+    events: Table[Event]
+    values: Floats
+    outcomes: Bytes
+    report_all: bool  # an event that is not applied is reported on like a probe
+    deaf_since: float  # projections hold nothing past this
+    known_time: float  # the clock has once shown this, so no stamp up to it is in the future
 
 
 @kernel
-def admit(
-    timing: Timing,
-    timelines: Timelines,
-    runs: Runs,
-    rows: Ints,
-    events: Floats,
-    arrival: float,
-    outcomes: Bytes,
-    start: int,
-    report_all: bool,
-) -> int:
-    """Turn events into runs, from `start` until there may be no room. Returns where it stopped.
+def admit(timing: Timing, lines: Lines, order: Order, runs: Runs, work: Work) -> tuple[int, bool]:
+    """Fill the buffer, from the cursor on. Returns its runs' count, and whether that is all."""
+    cursor = runs.cursor[0]
+    cursor.used = 0
+    while cursor.event < len(work.rows) and not is_full(runs):
+        row, event = work.rows[cursor.event], work.events[cursor.event]
+        values = work.values[cursor.event]
+        if cursor.stage == Stage.SCREEN:
+            cursor.stage = (
+                Stage.DONE.value if row < 0 else _screen(timing, lines, order, runs, work)
+            )
+        if cursor.stage != Stage.DONE and cursor.stage != Stage.PROJECT:
+            if _take(timing, lines, order, runs, row, event, values):
+                is_behind = _note_arrival(lines, order, row, event, cursor.time)
+                # The timer will tell what a backlog of unknown times comes to, once it is all in.
+                is_behind |= event.undated and work.deaf_since < math.inf
+                _ask_for_report(order, runs, row, is_behind)
+        elif cursor.stage == Stage.PROJECT:
+            deaf_since = work.deaf_since - _to_clock(order, row)
+            if _project(timing, lines, runs, cursor.time, deaf_since):
+                _ask_for_report(order, runs, row, False)
+        if cursor.stage == Stage.DONE:
+            cursor.event, cursor.stage = cursor.event + 1, Stage.SCREEN
+    return cursor.used, cursor.event == len(work.rows)
 
-    Values that do not count are made absent in `events`. With `report_all`, an event that is not
-    applied is reported on like a probe.
-    """
-    stamped = not math.isnan(timing.late)
-    runs_per_event = len(timing.columns) + 5 if timing.step else 3
-    for i in range(start, len(rows)):
-        row, event = rows[i], events[i]
-        if row < 0:
-            continue
-        records, queue = timelines.records[row], timelines.queues[row]
-        waiting = queue[LENGTH] if stamped else 0
-        if runs.used[0] + 2 * (waiting + 2) * runs_per_event > len(runs.table):
-            return i
-        head = records[HEAD]
-        now = head[NEWEST] + max(arrival - queue[ARRIVED], 0.0)
-        time = max(arrival, queue[ARRIVED]) if math.isnan(event[STAMP]) else event[STAMP]
-        if event[KIND] > RETAINED and math.isnan(event[STAMP]):  # not a reading
-            time = now
-        if event[KIND] != PROBE:
-            outcomes[i] = _screen(timing, timelines.pool, head, queue, event, time, arrival)
-        if event[KIND] == PROBE or outcomes[i] != APPLIED:
-            if head[BEGUN] and (event[KIND] == PROBE or report_all):
-                until = head[NEWEST] if outcomes[i] == FUTURE else max(time, head[NEWEST])
-                _probe(timing, runs, row, head, timelines.projection, until)
-                to_clock = queue[ARRIVED] - head[NEWEST]
-                timeline.ask_for_report(timing, runs, timelines.projection, i, to_clock, False)
-            continue
-        if stamped and head[NEWEST] < UNSET_CLOCK and time > SET_CLOCK:
-            pending.clear_queues(timelines.pool, timelines.queues, rows[i : i + 1])
-            head[BEGUN] = records[SETTLED, BEGUN] = 0
-        if stamped:
-            _take_stamped(timing, timelines.pool, runs, row, records, queue, event, time, arrival)
+
+@fused_kernel
+def _to_clock(order: Order, row: int) -> float:
+    return 0.0 if math.isnan(order.late) else order.queues[row].to_clock
+
+
+@fused_kernel
+def _ask_for_report(order: Order, runs: Runs, row: int, overdue: bool) -> None:
+    cursor = runs.cursor[0]
+    run = runs.table[cursor.used - 1]
+    run.reports, run.overdue, run.to_clock = True, overdue, _to_clock(order, row)
+    cursor.stage = Stage.DONE
+
+
+@fused_kernel
+def _screen(timing: Timing, lines: Lines, order: Order, runs: Runs, work: Work) -> int:
+    """Give the event its outcome and its time. Returns its next stage."""
+    cursor = runs.cursor[0]
+    row, event, values = (
+        work.rows[cursor.event],
+        work.events[cursor.event],
+        work.values[cursor.event],
+    )
+    head, has_queue = row * order.copies + HEAD, not math.isnan(order.late)
+    line, outcome = lines.timelines[head], Outcome.APPLIED.value
+    if event.kind != Kind.PROBE:
+        outcome = screen_values(timing, lines, head, event, values)
+    event.stamped = not math.isnan(event.stamp)
+    if event.stamped and event.kind != Kind.PROBE and outcome == Outcome.APPLIED:
+        if event.stamp > max(event.arrival, work.known_time) + MAX_AHEAD:
+            outcome = Outcome.FUTURE.value
+        elif has_queue and line.begun:
+            outcome = screen_stamp(timing, order.pool, order.queues[row], event, values)
+    if outcome == Outcome.APPLIED and event.kind != Kind.PROBE and not line.begun:
+        if cursor.population >= order.max_entities:
+            outcome = Outcome.MAX_ENTITIES.value
         else:
-            timeline.take(timing, runs, row, HEAD, head, max(time, head[NEWEST]), event)
-        is_late = stamped and time < head[NEWEST]
-        if not is_late:
-            queue[ARRIVED] = max(queue[ARRIVED], arrival)
-        # A late event leaves the head behind what the timer has told, so the timer is due again.
-        to_clock = queue[ARRIVED] - head[NEWEST]
-        timeline.ask_for_report(timing, runs, head, i, to_clock, is_late)
-    return len(rows)
+            cursor.population += 1
+    work.outcomes[cursor.event] = outcome
+
+    if event.stamped:
+        cursor.time = event.stamp
+    elif event.kind == Kind.READING:
+        cursor.time = max(event.arrival, order.arrivals[row])
+    else:
+        cursor.time = max(event.arrival - _to_clock(order, row), line.newest)
+    if event.kind == Kind.PROBE or outcome != Outcome.APPLIED:
+        if not (line.begun and (event.kind == Kind.PROBE or work.report_all)):
+            return Stage.DONE.value
+        cursor.time = line.newest if outcome == Outcome.FUTURE else max(cursor.time, line.newest)
+        timeline.copy_line(lines, runs, head, SCRATCH)
+        return Stage.PROJECT.value
+    if not has_queue:
+        cursor.time = max(cursor.time, line.newest) if line.begun else cursor.time
+        return Stage.TAKE.value
+    if line.newest < UNSET_CLOCK and cursor.time > SET_CLOCK:
+        pending.clear(order.pool, order.queues, work.rows[cursor.event : cursor.event + 1])
+        line.begun = lines.timelines[head + SETTLED].begun = False
+    _move_watermark(order, order.queues[row], line.begun, event, cursor.time)
+    return Stage.SETTLE.value
 
 
-@kernel
-def _probe(timing: Timing, runs: Runs, row: int, head: Floats, spare: Floats, time: float) -> None:
-    copy(head, spare)
-    add_run(runs, FORK, row, PROJECTION, 0.0, time)
-    timeline.advance(timing, runs, row, PROJECTION, spare, time)
-    timeline.peek(timing, runs, row, PROJECTION, spare, False)
+@fused_kernel
+def _move_watermark(order: Order, queue: Queue, begun: bool, event: Event, time: float) -> None:
+    if not begun:
+        queue.watermark = -math.inf
+    if event.stamped:
+        queue.has_stamps = True
+        _keep_availability_before(order.pool, queue, time)
+    # A backlog's unstamped readings all seem to happen now, which must not cost its stamped ones.
+    if event.kind == Kind.READING and (event.stamped or not queue.has_stamps):
+        queue.watermark = max(queue.watermark, min(time, event.arrival) - order.late)
 
 
-@kernel
-def _screen(
-    timing: Timing,
-    pool: Floats,
-    head: Floats,
-    queue: Floats,
-    event: Floats,
-    time: float,
-    arrival: float,
-) -> int:
-    if event[KIND] == OFFLINE or event[KIND] == ONLINE:
-        return APPLIED if head[BEGUN] and _changes_availability(timing, head, event) else IGNORED
-    if event[KIND] == RETAINED:
-        _drop_old_news(timing, head, event)
-    if _is_empty(event) and (len(timing.columns) > 0 or event[KIND] == RETAINED):
-        return IGNORED
-    if math.isnan(event[STAMP]):
-        return APPLIED
-    if time > arrival + MAX_AHEAD:
-        return FUTURE
-    if head[BEGUN] and time < queue[WATERMARK]:
-        return LATE
-    if queue[LENGTH] >= MAX_PENDING and time < pool[int(queue[OLDEST]), EVENT + STAMP]:
-        return LATE
-    node = pending.last_node_by(pool, queue, time)
-    if node and pool[node, EVENT + STAMP] == time:
-        _drop_repeats(timing, pool, node, event)
-        if _is_empty(event):
-            return REPEAT
-    return APPLIED
-
-
-@kernel
-def _take_stamped(
-    timing: Timing,
-    pool: Floats,
-    runs: Runs,
-    row: int,
-    records: Floats,
-    queue: Floats,
-    event: Floats,
-    time: float,
-    arrival: float,
-) -> None:
-    head, settled = records[HEAD], records[SETTLED]
-    if not head[BEGUN]:
-        queue[WATERMARK] = -math.inf
-    # A backlog's unstamped events all seem to happen now, which must not cost its stamped ones.
-    if not math.isnan(event[STAMP]):
-        queue[HAS_STAMPS] = 1
-        _keep_availability_before(pool, queue, time)
-    if event[KIND] <= RETAINED and not (queue[HAS_STAMPS] and math.isnan(event[STAMP])):
-        queue[WATERMARK] = max(queue[WATERMARK], min(time, arrival) - timing.late)
-    while queue[LENGTH]:
-        oldest = pool[int(queue[OLDEST]), EVENT:]
-        if oldest[STAMP] >= queue[WATERMARK]:
-            if queue[LENGTH] < MAX_PENDING or oldest[STAMP] > time:
-                break
-            queue[WATERMARK] = oldest[STAMP]
-        timeline.take(timing, runs, row, SETTLED, settled, oldest[STAMP], oldest)
-        pending.drop_oldest(pool, queue)
-    pending.insert(pool, queue, pending.last_node_by(pool, queue, time), event, time)
-    node = int(queue[pending.YOUNGEST])
-    if head[BEGUN] and time < head[NEWEST]:
-        copy(settled, head)
-        add_run(runs, REWIND, row, HEAD, 0.0, time)
-        node = int(queue[OLDEST])
-    while node:
-        timeline.take(timing, runs, row, HEAD, head, pool[node, EVENT + STAMP], pool[node, EVENT:])
-        node = int(pool[node, LATER])
-
-
-@kernel
-def _keep_availability_before(pool: Floats, queue: Floats, time: float) -> None:
+@fused_kernel
+def _keep_availability_before(pool: Pool, queue: Queue, time: float) -> None:
     """Availability has no stamp, but it is no later than a reading that follows it in order."""
-    node = int(queue[pending.YOUNGEST])
-    while node and pool[node, EVENT + STAMP] > time:
-        if pool[node, EVENT + KIND] <= RETAINED:
+    node, count = queue.youngest, queue.length + 0
+    while node and pool.events[node].stamp > time:
+        if pool.events[node].kind == Kind.READING:
             return
-        node = int(pool[node, EARLIER])
-    node = int(pool[node, LATER] if node else queue[OLDEST])
+        node, count = pool.links[node].earlier, count - 1
+    node = pool.links[node].later if node else queue.oldest
     while node:
-        pool[node, EVENT + STAMP] = time
-        node = int(pool[node, LATER])
+        pool.events[node].stamp, queue.unchanged = time, min(queue.unchanged, count)
+        node = pool.links[node].later
+
+
+@fused_kernel
+def _take(
+    timing: Timing, lines: Lines, order: Order, runs: Runs, row: int, event: Event, values: Floats
+) -> bool:
+    """With stamps: settle what the watermark has passed, queue the event, and bring up the head."""
+    cursor, pool, head = runs.cursor[0], order.pool, row * order.copies + HEAD
+    has_queue = not math.isnan(order.late)
+    while True:
+        place, time, next_event, next_values = head, cursor.time, event, values
+        if has_queue:
+            queue = order.queues[row]
+            if cursor.stage == Stage.SETTLE and not _can_settle(order, queue, time):
+                _enqueue(lines, pool, queue, runs, head, event, values)
+            cursor.is_settling = cursor.stage == Stage.SETTLE
+            node = queue.oldest if cursor.is_settling else cursor.node
+            place = head + SETTLED if cursor.is_settling else head
+            next_event, next_values = pool.events[node], pool.values[node]
+            time = next_event.stamp
+        if not timeline.take(timing, lines, runs, place, time, next_event, next_values):
+            return False
+        if cursor.is_settling:
+            pending.drop(pool, order.queues[row], order.queues[row].oldest)
+        elif has_queue and pool.links[cursor.node].later:
+            cursor.node = pool.links[cursor.node].later
+        else:
+            return True
+
+
+@fused_kernel
+def _can_settle(order: Order, queue: Queue, time: float) -> bool:
+    """Whether the oldest event is before the watermark, which moves up if there is no room."""
+    if not queue.length:
+        return False
+    oldest = order.pool.events[queue.oldest].stamp
+    is_crowded = queue.length >= MAX_PENDING or order.pool.stock[0].used >= order.max_waiting
+    if is_crowded and oldest <= time:
+        queue.watermark = max(queue.watermark, oldest)
+        return True
+    return oldest < queue.watermark
 
 
 @kernel
-def _changes_availability(timing: Timing, head: Floats, event: Floats) -> bool:
-    for column in range(len(timing.columns)):
-        was_offline = timeline.cell_of(timing, head, column)[IS_OFFLINE] != 0
-        if event[VALUES + column] != ABSENT and was_offline != (event[KIND] == OFFLINE):
-            return True
+def _enqueue(
+    lines: Lines, pool: Pool, queue: Queue, runs: Runs, head: int, event: Event, values: Floats
+) -> None:
+    cursor, line = runs.cursor[0], lines.timelines[head]
+    pending.insert(pool, queue, event, values, cursor.time)
+    cursor.stage, cursor.node, cursor.is_settling = Stage.TAKE, queue.youngest, False
+    if line.begun and cursor.time < line.newest:
+        timeline.copy_line(lines, runs, head + SETTLED, head)
+        cursor.node = queue.oldest
+
+
+@fused_kernel
+def _note_arrival(lines: Lines, order: Order, row: int, event: Event, time: float) -> bool:
+    """Returns whether the event was late, which leaves the head behind what the timer has told."""
+    newest = lines.timelines[row * order.copies + HEAD].newest
+    if time < newest:
+        return True
+    if event.kind != Kind.GAP and event.kind != Kind.RESUME:
+        order.arrivals[row] = max(order.arrivals[row], event.arrival)
+        if not math.isnan(order.late):
+            order.queues[row].to_clock = order.arrivals[row] - newest
     return False
 
 
 @kernel
-def _drop_old_news(timing: Timing, head: Floats, event: Floats) -> None:
-    """A retained value counts only for a held sensor, and only if it differs from the latest."""
-    column = 0
-    while column < len(timing.columns):
-        end, differs = column + int(timing.columns[column, WIDTH]), False
-        for part in range(column, end):
-            latest = timeline.cell_of(timing, head, part)[LATEST] if head[BEGUN] else math.nan
-            differs |= not _same(latest, event[VALUES + part])
-        if not (differs and timing.columns[column, HOLD]):
-            _make_absent(event, column, end)
-        column = end
-
-
-@kernel
-def _drop_repeats(timing: Timing, pool: Floats, youngest: int, event: Floats) -> None:
-    """Drop each value that equals its sensor's latest at this stamp."""
-    column = 0
-    while column < len(timing.columns):
-        end, node = column + int(timing.columns[column, WIDTH]), youngest
-        while node and pool[node, EVENT + STAMP] == event[STAMP]:
-            earlier = pool[node, EVENT:]
-            if earlier[KIND] <= RETAINED and earlier[VALUES + column] != ABSENT:
-                repeated = True
-                for part in range(VALUES + column, VALUES + end):
-                    repeated &= _same(earlier[part], event[part])
-                if repeated:
-                    _make_absent(event, column, end)
-                break
-            node = int(pool[node, EARLIER])
-        column = end
-
-
-@kernel
-def _same(a: float, b: float) -> bool:
-    return a == b or (a != a and b != b)
-
-
-@kernel
-def _make_absent(event: Floats, column: int, end: int) -> None:
-    for part in range(VALUES + column, VALUES + end):
-        event[part] = ABSENT
-
-
-@kernel
-def _is_empty(event: Floats) -> bool:
-    empty = True
-    for value in event[VALUES:]:
-        empty &= value == ABSENT
-    return empty
+def _project(timing: Timing, lines: Lines, runs: Runs, time: float, deaf_since: float) -> bool:
+    line = lines.timelines[SCRATCH]
+    while True:
+        stop = min(time, deaf_since) if line.newest < deaf_since else time
+        if line.newest >= deaf_since:
+            timeline.cut_every_hold(lines, SCRATCH)
+        if not timeline.advance(timing, lines, runs, SCRATCH, stop):
+            return False
+        if stop == time:
+            timeline.peek(timing, lines, runs, SCRATCH, Operation.OPEN)
+            return True

@@ -1,99 +1,155 @@
 """Each entity's events since its watermark, as lists linked through one shared pool."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from streamfilter.engine.events import STAMP
+from streamfilter.engine.events import Event
+from streamfilter.engine.records import Int32, Record, Table
 from streamfilter.hmm.forward import copy
-from streamfilter.hmm.jit import Floats, Ints, kernel
-
-# An entity's queue. ARRIVED is when its newest stamp arrived; without stamps it is the only field.
-ARRIVED, WATERMARK, OLDEST, YOUNGEST, LENGTH, HAS_STAMPS, QUEUE_FIELDS = range(7)
-# A node. Node 0 ends every list: its LATER starts the free ones, and its EARLIER counts them.
-EARLIER, LATER, EVENT = range(3)
+from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
 
 
-def with_room(pool: Floats, events: int) -> Floats:
+class Queue(Record):
+    watermark: float
+    to_clock: float  # turns the entity's time into the daemon's
+    has_stamps: bool
+    length: Int32
+    oldest: Int32  # a node, or 0
+    youngest: Int32
+    # Since the last snapshot: how many of its events have been dropped, and how many of the next
+    # are still as they were. Only those after them need saving.
+    dropped: Int32
+    unchanged: Int32
+
+
+class Link(Record):
+    earlier: Int32
+    later: Int32
+
+
+class Stock(Record):
+    first_free: Int32
+    used: int
+
+
+class Pool(NamedTuple):
+    """By node. Node 0 stands for none."""
+
+    links: Table[Link]
+    events: Table[Event]
+    values: Floats
+    stock: Table[Stock]  # one
+
+
+def empty_pool(width: int) -> Pool:
+    return Pool(Link.table(1), Event.table(1), np.zeros((1, width)), Stock.table(1))
+
+
+def with_room(pool: Pool, events: int) -> Pool:
     """The pool, or a larger copy if it lacks that many free nodes."""
-    if pool[0, EARLIER] >= events:
+    old, stock = len(pool.links), pool.stock
+    if stock["used"][0] + events < old:
         return pool
-    old, new = len(pool), len(pool) + max(len(pool) // 2, events)
-    grown = np.zeros((new, pool.shape[1]))
-    grown[:old] = pool
-    grown[old:, LATER] = np.append(np.arange(old + 1, new), pool[0, LATER])
-    grown[0, LATER] = old
-    grown[0, EARLIER] += new - old
-    return grown
+    new = old + max(old // 2, events)
+
+    def grown(array: Any) -> Any:
+        larger = np.zeros((new, *array.shape[1:]), array.dtype)
+        larger[:old] = array
+        return larger
+
+    links = grown(pool.links)
+    links["later"][old:] = np.append(np.arange(old + 1, new), stock[0].first_free)
+    stock[0].first_free = old
+    return Pool(links, grown(pool.events), grown(pool.values), stock)
+
+
+@fused_kernel
+def last_node_by(pool: Pool, queue: Queue, stamp: float) -> tuple[int, int]:
+    """The youngest node that is not after the stamp, or 0; and how many are up to and with it."""
+    node, count = queue.youngest, queue.length + 0
+    while node and pool.events[node].stamp > stamp:
+        node, count = pool.links[node].earlier, count - 1
+    return node, count
 
 
 @kernel
-def last_node_by(pool: Floats, queue: Floats, stamp: float) -> int:
-    """The youngest node that is not after the stamp, or 0."""
-    node = int(queue[YOUNGEST])
-    while node and pool[node, EVENT + STAMP] > stamp:
-        node = int(pool[node, EARLIER])
-    return node
-
-
-@kernel
-def insert(pool: Floats, queue: Floats, earlier: int, event: Floats, stamp: float) -> None:
-    node = int(pool[0, LATER])
-    pool[0, LATER] = pool[node, LATER]
-    pool[0, EARLIER] -= 1
-    copy(event, pool[node, EVENT:])
-    pool[node, EVENT + STAMP] = stamp
-    later = int(pool[earlier, LATER] if earlier else queue[OLDEST])
+def insert(pool: Pool, queue: Queue, event: Event, values: Floats, stamp: float) -> None:
+    earlier, before = last_node_by(pool, queue, stamp)
+    stock = pool.stock[0]
+    node = stock.first_free
+    stock.first_free, stock.used = pool.links[node].later, stock.used + 1
+    pool.events[node] = event
+    pool.events[node].stamp = stamp
+    copy(values, pool.values[node])
+    later = pool.links[earlier].later if earlier else queue.oldest
     _join(pool, queue, earlier, node)
     _join(pool, queue, node, later)
-    queue[LENGTH] += 1
+    queue.length, queue.unchanged = queue.length + 1, min(queue.unchanged, before)
 
 
 @kernel
-def drop_oldest(pool: Floats, queue: Floats) -> None:
-    node = int(queue[OLDEST])
-    _join(pool, queue, 0, int(pool[node, LATER]))
-    queue[LENGTH] -= 1
-    pool[node, LATER], pool[0, LATER] = pool[0, LATER], node
-    pool[0, EARLIER] += 1
+def drop(pool: Pool, queue: Queue, node: int) -> None:
+    """The oldest node, or the youngest."""
+    link, stock = pool.links[node], pool.stock[0]
+    if node == queue.oldest and queue.unchanged:
+        queue.dropped, queue.unchanged = queue.dropped + 1, queue.unchanged - 1
+    _join(pool, queue, link.earlier, link.later)
+    queue.length -= 1
+    link.later, stock.first_free, stock.used = stock.first_free, node, stock.used - 1
 
 
-@kernel
-def _join(pool: Floats, queue: Floats, earlier: int, later: int) -> None:
+@fused_kernel
+def _join(pool: Pool, queue: Queue, earlier: int, later: int) -> None:
     if earlier:
-        pool[earlier, LATER] = later
+        pool.links[earlier].later = later
     else:
-        queue[OLDEST] = later
+        queue.oldest = later
     if later:
-        pool[later, EARLIER] = earlier
+        pool.links[later].earlier = earlier
     else:
-        queue[YOUNGEST] = earlier
+        queue.youngest = earlier
 
 
 @kernel
-def clear_queues(pool: Floats, queues: Floats, rows: Ints) -> None:
-    for row in rows:
-        while queues[row, LENGTH]:
-            drop_oldest(pool, queues[row])
+def clear(pool: Pool, queues: Table[Queue], rows: Ints) -> None:
+    for i in range(len(rows)):
+        queue = queues[rows[i]]
+        while queue.length:
+            drop(pool, queue, queue.oldest)
 
 
 @kernel
-def export_events(pool: Floats, queues: Floats, events: Floats) -> None:
-    """Write out each queue's events in turn."""
-    written = 0
-    for row in range(len(queues)):
-        node = int(queues[row, OLDEST])
-        while node:
-            copy(pool[node, EVENT:], events[written])
-            node, written = int(pool[node, LATER]), written + 1
+def list_changed(pool: Pool, queues: Table[Queue], nodes: Ints) -> None:
+    """Write out each queue's nodes in turn, less those that are unchanged."""
+    end = 0
+    for queue in queues:
+        count, node = queue.length - queue.unchanged, queue.youngest
+        end += count
+        for back in range(count):
+            nodes[end - 1 - back], node = node, pool.links[node].earlier
 
 
 @kernel
-def import_events(pool: Floats, queues: Floats, events: Floats) -> None:
-    """The reverse of `export_events`: only each queue's LENGTH need be right."""
+def refill(
+    pool: Pool,
+    queues: Table[Queue],
+    rows: Ints,
+    saved: Table[Queue],
+    events: Table[Event],
+    values: Floats,
+) -> None:
+    """Bring queues up to what was saved, from what they held at the snapshot before."""
     read = 0
-    for row in range(len(queues)):
-        queue = queues[row]
-        end = read + int(queue[LENGTH])
-        queue[OLDEST] = queue[YOUNGEST] = queue[LENGTH] = 0
-        while read < end:
-            insert(pool, queue, int(queue[YOUNGEST]), events[read], events[read, STAMP])
+    for i in range(len(rows)):
+        queue, target = queues[rows[i]], saved[i]
+        for _ in range(min(target.dropped, queue.length)):
+            drop(pool, queue, queue.oldest)
+        while queue.length > target.unchanged:
+            drop(pool, queue, queue.youngest)
+        for _ in range(target.length - target.unchanged):
+            insert(pool, queue, events[read], values[read], events[read].stamp)
             read += 1
+        target.length, target.oldest, target.youngest = queue.length, queue.oldest, queue.youngest
+        target.dropped, target.unchanged = 0, queue.length
+        queues[rows[i]] = target

@@ -1,47 +1,91 @@
-"""The timeline's instructions to the tracker."""
+"""The timeline's instructions to the tracker, in a buffer that is filled and emptied by turns."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from streamfilter.hmm.jit import Floats, Ints, inlined
+from streamfilter.engine.records import Int8, Int16, Int32, Record, Table
+from streamfilter.hmm.jit import Floats, fused_kernel, inlined
 
-# Where readings have stamps, an entity has two records. The HEAD has seen every reading. The
-# SETTLED one has seen those before the watermark, and a late reading rebuilds the head from it.
-# A PROJECTION is a copy that no entity owns.
-HEAD, SETTLED, PROJECTION = range(3)
+# An entity has several copies, each at a *place*: its row times the number of copies, plus these.
+HEAD = 0  # has seen every event
+SETTLED = 1  # with stamps: has seen those before the watermark, and a late one rebuilds from it
+SCRATCH = -1  # a place that no entity owns, for projections
+SPARE_PLACES = 1
 
-# Operations.
-BEGIN = 0  # start the record afresh
-REWIND = 1  # copy the settled record to the head
-FORK = 2  # copy the head to the projection
-CLOSE = 3  # take COUNT steps with this evidence; the first closes at WHEN
-OPEN = 4  # weigh the unfinished step, without keeping it
-URGENT = 5  # likewise, and the state may switch at once
-LOOK = 6  # nothing, but it can carry a report
+_SLACK = 8  # the most runs that are added between two looks at `is_full`
 
-# A run's fields. REPORT is the event to report on after it, or -1, and the rest are for that.
-OPERATION, ROW, RECORD, COUNT, WHEN, REPORT, STALE, NEXT_STEP, NEXT_CHANGE, FIELDS = range(10)
+
+class Operation(IntEnum):
+    BEGIN = 0  # start afresh
+    COPY = 1  # from `source`
+    UNDECIDE = 2  # drop the state, so that the next step's leader takes it
+    CLOSE = 3  # take `count` steps with this evidence; the first closes at `time`
+    OPEN = 4  # weigh the unfinished step, without keeping it
+    URGENT = 5  # likewise, and the state may switch at once
+    UNDATED = 6  # likewise, and an entity's first state is decided again
+    LOOK = 7  # nothing, but time has passed
+
+
+class Run(Record):
+    operation: Int8
+    place: int
+    source: int
+    event: Int32  # that led to it; -1 for the settled copy, whose changes are no news
+    count: int
+    time: float
+    rule: Int16  # which chain moves into these steps
+    stale_at: float  # from when the state is unknown
+    blind: bool  # it has no evidence, because the sensors could not be heard
+    same_until: float  # of a silent run: the start of the first step with other evidence
+    reports: bool  # on its event; the rest are for that
+    overdue: bool
+    to_clock: float  # turns the entity's time into the daemon's
+
+
+class Cursor(Record):
+    """Where the work stopped when the buffer filled."""
+
+    used: int
+    event: int
+    stage: Int8
+    time: float
+    node: Int32
+    is_settling: bool
+    population: int
 
 
 class Runs(NamedTuple):
-    table: Floats
-    evidence: Floats  # runs by the model's columns
-    used: Ints  # one number
+    table: Table[Run]
+    evidence: Floats  # runs by the model's evidence columns
+    cursor: Table[Cursor]  # one
 
 
 def empty_runs(capacity: int, columns: int) -> Runs:
-    return Runs(np.empty((capacity, FIELDS)), np.empty((capacity, columns)), np.zeros(1, np.int64))
+    return Runs(Run.table(capacity), np.empty((capacity, columns)), Cursor.table(1))
+
+
+@fused_kernel
+def is_full(runs: Runs) -> bool:
+    return runs.cursor[0].used + _SLACK > len(runs.table)
 
 
 @inlined
-def add_run(runs: Runs, operation: int, row: int, record: int, count: float, when: float) -> Floats:
-    """Returns the run's evidence, all missing, to be filled in."""
-    run = runs.table[runs.used[0]]
-    evidence: Floats = runs.evidence[runs.used[0]]
-    runs.used[0] += 1
-    run[OPERATION], run[ROW], run[RECORD] = operation, row, record
-    run[COUNT], run[WHEN], run[REPORT] = count, when, -1
+def add_run(runs: Runs, operation: int, place: int, time: float, stale_at: float) -> Run:
+    """Its evidence is all missing, to be filled in."""
+    cursor = runs.cursor[0]
+    run, evidence = runs.table[cursor.used], runs.evidence[cursor.used]
+    cursor.used += 1
+    run.operation, run.place, run.time, run.stale_at = operation, place, time, stale_at
+    run.event = -1 if cursor.is_settling else cursor.event
+    run.count, run.rule, run.same_until, run.blind, run.reports = 0, 0, -np.inf, False, False
     for column in range(len(evidence)):
         evidence[column] = np.nan
+    return run
+
+
+@inlined
+def latest_evidence(runs: Runs) -> Floats:
+    evidence: Floats = runs.evidence[runs.cursor[0].used - 1]
     return evidence

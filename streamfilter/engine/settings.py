@@ -7,10 +7,11 @@ import msgspec
 from streamfilter.durations import MINUTE
 
 DEFAULT_LATE = 2 * MINUTE
+USUAL_MAX_ENTITIES = 1_000_000
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    """Durations are in microseconds, and states are positions in the model's list."""
+    """Durations are in microseconds, and states are positions among the published ones."""
 
     horizons: dict[str, float] = {}  # as the config spells them, to steps
     reach: list[int] = []
@@ -20,5 +21,6 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     late: float | None = None  # None where no reading has a stamp
     lag: int = 0
     min_change: float = 0.0
-    max_entities: int = 1_000_000
+    max_entities: int = USUAL_MAX_ENTITIES
+    max_waiting: int = 10**9  # events within `late`, over all entities
     forget_after: float = math.inf

@@ -1,56 +1,78 @@
-"""Entities as bytes: the form in which SQLite and Kafka's state store both hold them."""
+"""Entities as bytes: the form in which SQLite and Kafka's state store both hold them.
+
+A snapshot holds results, never events to apply again, so no later release can read it otherwise.
+Its layout gives the names of the fields, so a field that is added needs no migration.
+"""
+
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfilter.engine import pending
-from streamfilter.engine.engine import Engine
-from streamfilter.engine.events import VALUES
-from streamfilter.engine.settings import Settings
-from streamfilter.hmm.model import Hmm
-
-STORED = ("timelines", "tracks", "queues")
+from streamfilter.engine.entities import Entities
+from streamfilter.engine.layout import RECORDS, RINGS, Layout
+from streamfilter.hmm.jit import Ints
 
 
-class Definition(msgspec.Struct):
-    """What gives a snapshot its meaning."""
-
-    model: dict[str, object]  # as its file had it
-    rules: Settings
-
-    def engine(self) -> Engine:
-        return Engine(Hmm.from_document(self.model), self.rules)
+class Snapshot(msgspec.Struct):
+    names: list[str]  # empty for a row that is free
+    arrays: dict[str, memoryview]  # those that are empty are left out
 
 
-class Snapshot(msgspec.Struct, array_like=True):
-    """Consecutive rows. The arrays are float64 in the machine's byte order."""
+def take_snapshot(entities: Entities, rows: Ints, *, whole: bool) -> Snapshot:
+    """Unless it is `whole`, rings and queues have only what changed since the last snapshot."""
+    layout, source = entities.layout, entities.arrays
+    arrays = {
+        key: source[key].take(rows, axis=0) for key in layout.row_shapes() if key not in RINGS
+    }
+    if layout.lag:
+        row, copy, slot = np.nonzero(source["slots"]["unsaved"][rows] | whole)
+        where = rows[row], copy, slot
+        source["slots"]["unsaved"][where] = False
+        arrays |= {key: source[key][where] for key in RINGS}
+        arrays["ring_places"] = np.array([row, copy, slot], "<i4")
+    if layout.stamped:
+        queues: Any = arrays["queues"][:, 0]
+        if whole:
+            queues["dropped"] = queues["unchanged"] = 0
+        nodes = np.empty(int((queues["length"] - queues["unchanged"]).sum()), np.int64)
+        pending.list_changed(entities.pool, queues, nodes)
+        arrays["events"] = np.take(entities.pool.events, nodes)  # type: ignore[call-overload]
+        arrays["values"] = entities.pool.values.take(nodes, axis=0)
+        source["queues"]["dropped"][rows, 0] = 0
+        source["queues"]["unchanged"][rows, 0] = queues["length"]
+    content = {key: a.reshape(-1).view(np.uint8).data for key, a in arrays.items() if a.size}
+    return Snapshot(entities.names_of(rows), content)
 
-    names: list[str]
-    arrays: list[bytes]
-    pending: bytes
+
+def restore(entities: Entities, rows: Ints, snapshot: Snapshot) -> None:
+    """Snapshots must come in the order in which they were taken. Then `reindex` the entities."""
+    layout, target = entities.layout, entities.arrays
+    entities.extend_to(int(rows.max()) + 1)
+    for row, name in zip(rows.tolist(), snapshot.names, strict=True):
+        entities.names[row] = name
+    read = {key: _read(layout, key, content) for key, content in snapshot.arrays.items()}
+    for key, shape in layout.row_shapes().items():
+        if key in read and key not in (*RINGS, "queues"):
+            target[key][rows] = read[key].reshape(len(rows), *shape)
+    if "ring_places" in read:
+        row, copy, slot = read["ring_places"].reshape(3, -1)
+        for key in RINGS:
+            target[key][rows[row], copy, slot] = read[key].reshape(len(row), *target[key].shape[3:])
+    if layout.stamped:
+        events: Any = read.get("events", entities.pool.events[:0])
+        values = read.get("values", np.empty(0)).reshape(len(events), len(layout.columns))
+        entities.pool = pending.with_room(entities.pool, len(events))
+        queues, saved = entities.by_place("queues"), read["queues"]
+        pending.refill(entities.pool, queues, rows, saved, events, values)  # type: ignore[arg-type]
 
 
-def take_snapshot(engine: Engine, start: int, stop: int) -> Snapshot:
-    entities = engine.entities
-    waiting = b""
-    if engine.stamped:
-        queues = entities.used("queues")[start:stop]
-        events = np.empty((int(queues[:, pending.LENGTH].sum()), VALUES + engine.model.width))
-        pending.export_events(engine.pool, queues, events)
-        waiting = events.tobytes()
-    arrays = [entities.used(key)[start:stop].tobytes() for key in STORED]
-    return Snapshot(entities.names[start:stop], arrays, waiting)
-
-
-def restore(engine: Engine, start: int, snapshot: Snapshot) -> None:
-    """Fill free rows. Afterwards, the engine's entities need reindexing."""
-    entities, stop = engine.entities, start + len(snapshot.names)
-    entities.extend_to(stop)
-    entities.names[start:stop] = snapshot.names
-    for key, content in zip(STORED, snapshot.arrays, strict=True):
-        rows = entities.arrays[key][start:stop]
-        rows[:] = np.frombuffer(content).reshape(rows.shape)
-    if engine.stamped:
-        events = np.frombuffer(snapshot.pending).reshape(-1, VALUES + engine.model.width).copy()
-        engine.pool = pending.with_room(engine.pool, len(events))
-        pending.import_events(engine.pool, entities.arrays["queues"][start:stop], events)
+def _read(layout: Layout, key: str, content: memoryview) -> NDArray[Any]:
+    """In today's form. A field that the data lacks gets its default."""
+    if key not in RECORDS:
+        return np.frombuffer(content, "<i4" if key == "ring_places" else "<f8").copy()
+    stored = np.frombuffer(content, np.dtype(layout.fields[key]))
+    fields = {name: stored[name] for name, _ in layout.fields[key]}
+    return RECORDS[key].table(len(stored), **fields)  # type: ignore[return-value]

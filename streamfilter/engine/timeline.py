@@ -1,224 +1,220 @@
-"""Readings, in order of time, to each step's evidence."""
+"""Events, in order of time, to each step's evidence.
+
+Functions that return a bool stop when the buffer of runs is full, and go on when called again.
+"""
 
 import math
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-import numpy as np
-
-from streamfilter.engine.events import ABSENT, KIND, OFFLINE, ONLINE, VALUES
-from streamfilter.engine.runs import (
-    BEGIN,
-    CLOSE,
-    LOOK,
-    NEXT_CHANGE,
-    NEXT_STEP,
-    OPEN,
-    REPORT,
-    STALE,
-    URGENT,
-    WHEN,
-    Runs,
-    add_run,
-)
+from streamfilter.engine.events import ABSENT, Event, Kind
+from streamfilter.engine.holds import Column, Hold, Reducer, add_reading, with_hold
+from streamfilter.engine.records import Record, Table
+from streamfilter.engine.runs import Operation, Run, Runs, add_run, is_full, latest_evidence
 from streamfilter.engine.settings import Settings
-from streamfilter.hmm.jit import Floats, inlined, kernel
+from streamfilter.hmm.jit import Floats, fused_kernel, inlined, kernel
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.base import Reduce
 
-# A record's fields: the time of its latest event, and of the latest that had a value.
-BEGUN, NEWEST, HEARD, CELLS = range(4)
-# Then a cell for each column. Without `step` a cell has the first two fields only.
-LATEST, IS_OFFLINE, HELD_UNTIL, REDUCED, WEIGHT, LAST_KNOWN, TIMED_CELL = range(7)
-UNTIMED_CELL = 2
-EMPTY_CELL = (math.nan, 0.0, -math.inf, math.nan, 0.0, math.nan)
 
-# What the model says of each column. WIDTH is that of the channel that the column is in.
-HOLD, REDUCER, WIDTH = range(3)
-LAST, ANY, MIN, MAX, MEAN, CHANGED, COUNTED = range(len(get_args(Reduce)))
+class Timeline(Record):
+    begun: bool
+    newest: float  # the time that it has reached
+    heard: float  # the time of the latest reading with a value
+    spoke: bool  # an event fell in the open step
+    offline: bool  # every column is
+    interrupted: bool  # a gap, or a sensor going offline, came after the latest value
+    doubted: bool  # a change of model took its state away, and no value has come since
+
+
+class Cell(Record):
+    """An input column."""
+
+    latest: float = math.nan
+    offline: bool
+
+
+class Lines(NamedTuple):
+    """By place."""
+
+    timelines: Table[Timeline]
+    cells: Table[Table[Cell]]
+    holds: Table[Table[Hold]]  # none without `step`
 
 
 class Timing(NamedTuple):
     step: float
-    late: float  # NaN where no reading has a stamp
     stale_after: float
-    cell_size: int
-    columns: Floats
+    columns: Table[Column]
 
 
 def timing_of(model: Hmm, settings: Settings) -> Timing:
-    columns = [
-        (channel.sensor.hold, get_args(Reduce).index(channel.sensor.reduce), channel.width)
-        for channel in model.channels.values()
-        for _ in range(channel.width)
-    ]
-    return Timing(
-        float(model.step),
-        math.nan if settings.late is None else float(settings.late),
-        float(settings.stale_after),
-        TIMED_CELL if model.step else UNTIMED_CELL,
-        np.array(columns, dtype=np.float64).reshape(-1, 3),
+    parts = [(c, part) for c in model.channels.values() for part in range(c.width)]
+    columns = Column.table(
+        len(parts),
+        hold=[channel.sensor.hold for channel, _ in parts],
+        reducer=[Reducer[channel.sensor.reduce.upper()] for channel, _ in parts],
+        width=[channel.width for channel, _ in parts],
+        evidence=[channel.evidence + part for channel, part in parts],
     )
+    return Timing(float(model.step), float(settings.stale_after), columns)
+
+
+@fused_kernel
+def take(
+    timing: Timing, lines: Lines, runs: Runs, place: int, time: float, event: Event, values: Floats
+) -> bool:
+    """Apply an event that is no older than the timeline."""
+    line = lines.timelines[place]
+    if not line.begun:
+        _begin(lines, place, time)
+        _add(timing, runs, Operation.BEGIN, place, line)
+    if not advance(timing, lines, runs, place, time):
+        return False
+    if time > line.heard + timing.stale_after:  # the tracker must see that it went stale
+        _add(timing, runs, Operation.LOOK, place, line)
+    was_doubted, line.spoke, urgent = line.doubted, True, False
+    if event.kind == Kind.READING:
+        urgent = _read(timing, lines, place, event, values)
+    else:
+        _note_availability(timing, lines, place, event.kind, values)
+    if was_doubted and not line.doubted:
+        _add(timing, runs, Operation.UNDECIDE, place, line)
+    if event.kind == Kind.READING and not timing.step:
+        _add(timing, runs, Operation.CLOSE, place, line).count = 1
+        evidence = latest_evidence(runs)
+        for i in range(len(values)):
+            if values[i] != ABSENT:
+                evidence[timing.columns[i].evidence] = values[i]
+    else:
+        usual = Operation.UNDATED if event.undated else Operation.OPEN
+        peek(timing, lines, runs, place, Operation.URGENT if urgent else usual)
+    return True
 
 
 @inlined
-def cell_of(timing: Timing, record: Floats, column: int) -> Floats:
-    start = CELLS + column * timing.cell_size
-    return record[start : start + timing.cell_size]
+def _add(timing: Timing, runs: Runs, operation: int, place: int, line: Timeline) -> Run:
+    stale_at = -math.inf if line.offline or line.doubted else line.heard + timing.stale_after
+    return add_run(runs, operation, place, line.newest, stale_at)
 
 
 @kernel
-def take(
-    timing: Timing, runs: Runs, row: int, which: int, record: Floats, time: float, event: Floats
-) -> None:
-    """Apply an event that is no older than the record."""
-    if not record[BEGUN]:
-        _begin(timing, record, time)
-        add_run(runs, BEGIN, row, which, 0.0, time)
-    advance(timing, runs, row, which, record, time)
-    is_reading = event[KIND] != OFFLINE and event[KIND] != ONLINE
-    urgent = False
-    if is_reading and len(timing.columns) == 0:
-        record[HEARD] = time
-    for column in range(len(timing.columns)):
-        value, cell = event[VALUES + column], cell_of(timing, record, column)
+def _begin(lines: Lines, place: int, time: float) -> None:
+    line = lines.timelines[place]
+    line.begun, line.newest, line.heard, line.spoke = True, time, time, True
+    line.offline = line.interrupted = line.doubted = False
+    for cell in lines.cells[place]:
+        cell.latest, cell.offline = math.nan, False
+    for hold in lines.holds[place]:
+        hold.value, hold.until, hold.cut = math.nan, -math.inf, False
+        hold.reduced, hold.weight = math.nan, 0.0
+
+
+@fused_kernel
+def _read(timing: Timing, lines: Lines, place: int, event: Event, values: Floats) -> bool:
+    """Returns whether the state may switch at once."""
+    line, cells, holds = lines.timelines[place], lines.cells[place], lines.holds[place]
+    time, urgent, has_value = line.newest, False, len(values) == 0
+    for i in range(len(values)):
+        value, cell = values[i], cells[i]
         if value == ABSENT:
             continue
-        cell[IS_OFFLINE] = event[KIND] == OFFLINE
-        if is_reading:
-            cell[LATEST] = value
-            if value == value:
-                record[HEARD] = time
-        if timing.step and event[KIND] != ONLINE:
-            cell[HELD_UNTIL] = min(cell[HELD_UNTIL], time)
-            if is_reading and value == value:
-                urgent |= _fold_reading(timing.columns[column], cell, value, time)
-    if is_reading and not timing.step:
-        evidence = add_run(runs, CLOSE, row, which, 1.0, time)
-        for column in range(len(evidence)):
-            if event[VALUES + column] != ABSENT:
-                evidence[column] = event[VALUES + column]
-    else:
-        peek(timing, runs, row, which, record, urgent)
+        if timing.step and event.retained and holds[i].cut and value == cell.latest:
+            holds[i].cut = False
+            continue
+        cell.latest, cell.offline, line.offline = value, False, False
+        has_value |= value == value
+        if timing.step and value == value:
+            urgent |= add_reading(timing.columns[i], holds[i], event, value, time)
+        elif timing.step:
+            holds[i].until = min(holds[i].until, time)
+    if has_value:
+        line.heard, line.interrupted, line.doubted = time, False, False
+    return urgent
 
 
 @kernel
-def _begin(timing: Timing, record: Floats, time: float) -> None:
-    record[BEGUN], record[NEWEST], record[HEARD] = 1, time, time
-    for column in range(len(timing.columns)):
-        cell = cell_of(timing, record, column)
-        for field in range(len(cell)):
-            cell[field] = EMPTY_CELL[field]
+def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, values: Floats) -> None:
+    line, cells, holds = lines.timelines[place], lines.cells[place], lines.holds[place]
+    line.offline = len(values) > 0
+    for i in range(len(values)):
+        if values[i] != ABSENT and (kind == Kind.GAP or kind == Kind.RESUME):
+            if timing.step:
+                holds[i].cut = kind == Kind.GAP
+        elif values[i] != ABSENT:
+            cells[i].offline = kind == Kind.OFFLINE
+            if timing.step and kind == Kind.OFFLINE:
+                holds[i].until = min(holds[i].until, line.newest)
+        line.offline &= cells[i].offline
+    if kind != Kind.ONLINE:
+        line.interrupted = kind != Kind.RESUME
 
 
 @kernel
-def advance(timing: Timing, runs: Runs, row: int, which: int, record: Floats, time: float) -> None:
-    """Close every step that ends by `time`. Silent steps with the same holds make one run."""
-    step, silent = timing.step, False
-    while step and record[NEWEST] // step < time // step:
-        start = record[NEWEST] // step * step
-        end = start + step
-        if silent:
-            end = min(_next_change(timing, record, start), time // step * step)
-        evidence = add_run(runs, CLOSE, row, which, (end - start) / step, start + step)
-        for column in range(len(evidence)):
-            cell = cell_of(timing, record, column)
-            evidence[column], _ = _with_hold(
-                timing.columns[column], cell, record[NEWEST], start + step
-            )
-            cell[REDUCED], cell[WEIGHT] = math.nan, 0
-        record[NEWEST], silent = end, True
-    if step:
-        for column in range(len(timing.columns)):
-            cell = cell_of(timing, record, column)
-            cell[REDUCED], cell[WEIGHT] = _with_hold(
-                timing.columns[column], cell, record[NEWEST], time
-            )
-    record[NEWEST] = time
+def cut_every_hold(lines: Lines, place: int) -> None:
+    for hold in lines.holds[place]:
+        hold.cut = True
+    lines.timelines[place].interrupted = True
+
+
+@fused_kernel
+def advance(timing: Timing, lines: Lines, runs: Runs, place: int, time: float) -> bool:
+    """Close every step that ends by `time`."""
+    line, holds, step = lines.timelines[place], lines.holds[place], timing.step
+    while step and line.newest // step < time // step and not is_full(runs):
+        _close_steps(timing, lines, runs, place, time // step * step)
+    if is_full(runs):
+        return False
+    for i in range(len(holds)):
+        holds[i].reduced, holds[i].weight = with_hold(
+            timing.columns[i], holds[i], line.newest, time
+        )
+    line.newest = time
+    return True
 
 
 @kernel
-def peek(timing: Timing, runs: Runs, row: int, which: int, record: Floats, urgent: bool) -> None:
+def _close_steps(timing: Timing, lines: Lines, runs: Runs, place: int, limit: float) -> None:
+    """One run: the open step and, if it is silent, those after it with the same evidence."""
+    line, holds, step = lines.timelines[place], lines.holds[place], timing.step
+    start = line.newest // step * step
+    run, evidence = _add(timing, runs, Operation.CLOSE, place, line), latest_evidence(runs)
+    run.time, run.blind, expiry = start + step, line.interrupted, math.inf
+    for i in range(len(holds)):
+        column, hold = timing.columns[i], holds[i]
+        value, _ = with_hold(column, hold, line.newest, start + step)
+        evidence[column.evidence] = value
+        run.blind &= value != value
+        hold.reduced, hold.weight = math.nan, 0.0
+        if value == value:
+            expiry = min(expiry, start + step if hold.cut else max(hold.until, start + step))
+    end = start + step
+    if not line.spoke:
+        run.same_until = expiry if expiry == math.inf else -(-expiry // step) * step
+        end = min(run.same_until, limit)
+    run.count = round((end - start) / step)
+    line.newest, line.spoke = end, False
+
+
+@fused_kernel
+def peek(timing: Timing, lines: Lines, runs: Runs, place: int, operation: int) -> None:
     """The open step's evidence, as if nothing more will arrive in it."""
-    now = record[NEWEST]
+    line, holds = lines.timelines[place], lines.holds[place]
     if not timing.step:
-        add_run(runs, LOOK, row, which, 0.0, now)
+        _add(timing, runs, Operation.LOOK, place, line)
         return
-    evidence = add_run(runs, URGENT if urgent else OPEN, row, which, 0.0, now)
-    end = (now // timing.step + 1) * timing.step
-    for column in range(len(evidence)):
-        sensor = timing.columns[column]
-        if sensor[REDUCER] != COUNTED:
-            evidence[column], _ = _with_hold(sensor, cell_of(timing, record, column), now, end)
+    _add(timing, runs, operation, place, line)
+    evidence, end = latest_evidence(runs), (line.newest // timing.step + 1) * timing.step
+    for i in range(len(holds)):
+        column = timing.columns[i]
+        if column.reducer != Reducer.COUNT:
+            evidence[column.evidence], _ = with_hold(column, holds[i], line.newest, end)
 
 
 @kernel
-def ask_for_report(
-    timing: Timing, runs: Runs, record: Floats, event: int, to_clock: float, overdue: bool
-) -> None:
-    """Have the latest run report, and say when the entity will next need looking at.
-
-    Adding `to_clock` turns the entity's time into arrival time.
-    """
-    run, now = runs.table[runs.used[0] - 1], record[NEWEST]
-    offline = len(timing.columns) > 0
-    for column in range(len(timing.columns)):
-        offline = offline and cell_of(timing, record, column)[IS_OFFLINE] != 0
-    stale_at = record[HEARD] + timing.stale_after
-    next_step = next_change = stale_at if now < stale_at else math.inf
-    if timing.step:
-        start = now // timing.step * timing.step
-        next_step = min(next_step, start + timing.step)
-        next_change = min(next_change, _next_change(timing, record, start - timing.step))
-    if overdue:
-        next_step = next_change = -math.inf
-    run[REPORT], run[WHEN], run[STALE] = event, now, offline or now >= stale_at
-    run[NEXT_STEP], run[NEXT_CHANGE] = next_step + to_clock, next_change + to_clock
-
-
-@kernel
-def _next_change(timing: Timing, record: Floats, start: float) -> float:
-    """The start of the first step that lacks a hold which is in force at `start`."""
-    expiry = math.inf
-    for column in range(len(timing.columns)):
-        until = cell_of(timing, record, column)[HELD_UNTIL]
-        if until > start:
-            expiry = min(expiry, until)
-    return expiry if expiry == math.inf else -(-expiry // timing.step) * timing.step
-
-
-@kernel
-def _fold_reading(sensor: Floats, cell: Floats, value: float, time: float) -> bool:
-    """Returns whether it makes the step's evidence true, which nothing can then take back."""
-    reducer, piece = sensor[REDUCER], value
-    if reducer == CHANGED:
-        piece = 1.0 if abs(value - cell[LAST_KNOWN]) > 0 else 0.0
-    # A held value is weighted by its time in force, which has yet to pass.
-    weight = 0.0 if sensor[HOLD] else 1.0
-    cell[REDUCED], cell[WEIGHT] = _fold(reducer, cell[REDUCED], cell[WEIGHT], piece, weight)
-    cell[LAST_KNOWN], cell[HELD_UNTIL] = value, time + sensor[HOLD]
-    return bool(piece == 1 and (reducer == ANY or reducer == CHANGED))
-
-
-@kernel
-def _with_hold(sensor: Floats, cell: Floats, start: float, end: float) -> tuple[float, float]:
-    """The cell's reduction and weight, counting whatever it holds between two times."""
-    reducer, duration = sensor[REDUCER], min(cell[HELD_UNTIL], end) - start
-    if duration <= 0:
-        return cell[REDUCED], cell[WEIGHT]
-    piece = 0.0 if reducer == CHANGED or reducer == COUNTED else cell[LAST_KNOWN]
-    return _fold(reducer, cell[REDUCED], cell[WEIGHT], piece, duration)
-
-
-@kernel
-def _fold(
-    reducer: float, reduced: float, total: float, piece: float, weight: float
-) -> tuple[float, float]:
-    if reduced != reduced or reducer == LAST or (reducer == MEAN and total == 0):
-        reduced = piece
-    elif reducer == MEAN:  # in this form a steady value stays exact, however often it is repeated
-        reduced += (piece - reduced) * (weight / (total + weight))
-    elif reducer == COUNTED:
-        reduced += piece
-    else:
-        reduced = min(reduced, piece) if reducer == MIN else max(reduced, piece)
-    return reduced, total + weight
+def copy_line(lines: Lines, runs: Runs, source: int, place: int) -> None:
+    """And have the tracker copy its own part."""
+    lines.timelines[place] = lines.timelines[source]
+    for i in range(len(lines.cells[source])):
+        lines.cells[place][i] = lines.cells[source][i]
+    for i in range(len(lines.holds[source])):
+        lines.holds[place][i] = lines.holds[source][i]
+    add_run(runs, Operation.COPY, place, lines.timelines[place].newest, math.inf).source = source

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfilter.hmm.jit import Floats
 
@@ -32,15 +33,15 @@ class Chain:
             square = normalised(square @ square)
         return result
 
-    def reach(self, state: int, steps: float) -> Floats:
-        """From each state, the chance of being in `state` at some time within the steps."""
-        elsewhere = (np.arange(len(self.initial)) != state)[:, None]
+    def reach(self, targets: NDArray[np.bool_], steps: float) -> Floats:
+        """From each state, the chance of being in a target at some time within the steps."""
+        elsewhere = ~targets[:, None]
         trap = Chain(
             self.initial,
             np.where(elsewhere, self.transitions, np.eye(len(self.initial))),
             None if self.rates is None else self.rates * elsewhere,
         )
-        return trap.after(steps)[:, state]
+        return np.asarray(trap.after(steps) @ targets)
 
     def stationary(self) -> Floats:
         """The long-run share of time in each state, from `initial` if the start matters."""

@@ -1,5 +1,6 @@
 """Compiling kernels with numba, and caching them."""
 
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +26,9 @@ def kernel(function: Function, *, fuse: bool = False) -> Function:
         return function
     import numba
 
+    config: Any = numba.config
+    if config.DISABLE_JIT:
+        return function
     # Without numba's runtime (`_nrt`), slices are not reference-counted, which is most of the
     # cost of a small step.
     compiled = numba.njit(error_model="numpy", forceinline=fuse, _nrt=False, no_cfunc_wrapper=True)(
@@ -35,7 +39,6 @@ def kernel(function: Function, *, fuse: bool = False) -> Function:
     compiled.get_call_template = lambda types, named: resolve(
         [numba.types.unliteral(kind) for kind in types], named
     )
-    config: Any = numba.config
     chosen = config.CACHE_DIR
     config.CACHE_DIR = _cache_directory(chosen)
     with suppress(RuntimeError):  # nowhere is writable, so compile at every start
@@ -63,5 +66,8 @@ def _cache_directory(chosen: str) -> str:
     """Named after all kernels' source, as numba misses changes to a callee in another file."""
     package = Path(__file__).parent.parent
     sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
-    checksum = zlib.crc32(b"".join(source for source in sources if b"hmm.jit" in source))
+    compiled = (
+        source for source in sources if re.search(rb"@\w*kernel|@inlined|\(Record\)", source)
+    )
+    checksum = zlib.crc32(b"".join(compiled))
     return str(Path(chosen or package / "__pycache__") / f"kernels-{checksum:08x}")

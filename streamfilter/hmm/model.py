@@ -11,7 +11,7 @@ from streamfilter.documents import Section, convert
 from streamfilter.durations import SECOND, YEAR, exact_duration, parse_duration
 from streamfilter.errors import UserError, at, quoted, unknown
 from streamfilter.hmm.chain import Chain
-from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.parameters import Numbers, distribution, distributions, in_order
 from streamfilter.hmm.sensors import TYPES
 from streamfilter.hmm.sensors.base import Channel, Sensor, SensorSpec
@@ -85,6 +85,31 @@ class Hmm:
     @cached_property
     def width(self) -> int:
         return sum(sensor.width for sensor in self.sensors)
+
+    @property
+    def evidence_width(self) -> int:
+        """The columns of a step's evidence. Readings come in `width` columns."""
+        return self.width
+
+    @property
+    def published(self) -> Vocabulary:
+        """The states that outputs know."""
+        return self.states
+
+    @cached_property
+    def group_of(self) -> Ints:
+        """Each state's position among the published ones."""
+        return np.arange(len(self.states))
+
+    @cached_property
+    def members(self) -> Floats:
+        """States by published states: 1 where it belongs."""
+        return np.eye(len(self.published))[self.group_of]
+
+    @cached_property
+    def transitions(self) -> Floats:
+        """The matrices that a step may take."""
+        return np.array([self.chain.transitions])
 
     def channel(self, name: str) -> Channel:
         for channel in self.channels.values():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamfilter.data.cells import Notation, convert_each
-from streamfilter.data.source import TIME_NAMES, Options
+from streamfilter.data.source import EVENT_COLUMN, TIME_NAMES, Options
 from streamfilter.data.tables import Table
 from streamfilter.durations import format_duration, parse_duration
 from streamfilter.errors import UserError
@@ -58,7 +58,7 @@ def blank_model(
         table.find(options.entity or "entity"),
         options.time and table.find(options.time),
     }
-    roles |= {table.find(name) for name in TIME_NAMES}
+    roles |= {EVENT_COLUMN, *map(table.find, TIME_NAMES)}
     columns = [table.require(name) for name in chosen or ()] or [
         name for name in table.names if name and name not in roles
     ]

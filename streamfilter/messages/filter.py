@@ -1,36 +1,56 @@
 """A filter at work: readings in, messages out, and a count of what happened."""
 
+import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from streamfilter.engine import events, watch
+from streamfilter.engine.clock_steps import EntitiesAhead
 from streamfilter.engine.engine import Engine
-from streamfilter.engine.events import Readings, Updates
-from streamfilter.engine.snapshot import restore, take_snapshot
-from streamfilter.engine.watch import Watch
+from streamfilter.engine.events import Outcome, Readings
+from streamfilter.engine.gaps import Backlog, cut_holds
+from streamfilter.engine.overview import Overview
+from streamfilter.engine.publications import (
+    FIRST_STATE,
+    IMPOSSIBLE,
+    NEW_BELIEF,
+    NEW_STATE,
+    Cause,
+    Publications,
+)
+from streamfilter.engine.reports import Reports, Updates
 from streamfilter.hmm.jit import Ints
-from streamfilter.messages.decoding.reader import Inbox
+from streamfilter.messages.decoding.inbox import Inbox, Problem
+from streamfilter.messages.decoding.reader import MAX_NAME
+from streamfilter.messages.early import EarlyReadings
 from streamfilter.messages.plan import Plan
+from streamfilter.messages.publishing.destination import Destination
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE, Encoder
 from streamfilter.messages.publishing.homeassistant import announcement
 from streamfilter.messages.router import Command
 
 EXPLANATIONS = {
     "late": "its stamp is further behind the entity's newest than `late` allows",
-    "future": "its stamp is more than 5 minutes ahead; check the device's clock and `timezone`",
+    "future": "its stamp is more than 5 minutes ahead; check both clocks, and `timezone`",
     "max_entities": "the filter already has `max_entities` entities",
     "impossible": "the model gives this evidence probability zero, so the prediction stands",
 }
 REASONS = ("json", "value", "time", "entity", "too_large", "too_deep", *EXPLANATIONS)
+BYTES_AT_ONCE = 32 * 2**20  # of beliefs
 
 
 class Outputs(NamedTuple):
+    destination: Destination
     belief_topics: list[str]
     beliefs: list[bytes]
     retained: list[tuple[str, bytes]]  # states and announcements; an empty payload clears
+    applied: Updates | None = None  # if events were applied: what became of each
+
+
+Sink = Callable[[Outputs], None]
 
 
 @dataclass
@@ -43,102 +63,129 @@ class Tally:
 
 
 class Filter:
-    def __init__(self, plan: Plan, engine: Engine) -> None:
+    def __init__(self, plan: Plan, engine: Engine, send: Sink, early: EarlyReadings | None) -> None:
         self.plan, self.engine, self.destination = plan, engine, plan.destination
+        self._send, self._early = send, early
         self.inbox = Inbox(plan.model.width)
-        self.watch = Watch(engine)
+        self.publications, self.overview = Publications(engine), Overview(engine)
         self.encoder = Encoder(plan.model, plan.settings)
         self.tally = Tally()
-        self.states = [*plan.model.states.names, UNKNOWN_STATE]  # by a report's STATE
+        self.states = [*plan.model.published.names, UNKNOWN_STATE]  # by a report's state
+        self.backlog: Backlog | None = None
+        self.ahead: EntitiesAhead | None = None
+        self.batch_size = min(engine.batch_size, BYTES_AT_ONCE // self.encoder.template.longest + 1)
 
-    def update(self, readings: Readings, topics: list[str], arrival: float) -> Outputs:
-        updates = self.engine.apply(readings, arrival)
-        news = self.watch.news(updates, watch.MESSAGE)
-        outcomes = updates.outcomes.tobytes()
-        if applied := outcomes.count(events.APPLIED):
-            self.tally.applied += applied
-            self.tally.last_arrival = arrival
-            self.tally.last_stamp = updates.reports[-1, events.TIME] or self.tally.last_stamp
-        if applied < len(topics) or max(news, default=0) >= watch.IMPOSSIBLE:
-            self._note_problems(outcomes, news, topics)
-        return self._outputs(updates, news)
+    @property
+    def is_hearing(self) -> bool:
+        return self.engine.deaf_since == math.inf
 
-    def tick(self, rows: Ints, now: float) -> Outputs:
-        """Whatever has become news about these rows in the quiet."""
-        updates = self.engine.project(self.watch.living(rows), now)
-        return self._outputs(updates, self.watch.news(updates, watch.TIMER))
+    def update(self, readings: Readings, topics: list[str]) -> None:
+        if len(topics) > self.batch_size:
+            for start in range(0, len(topics), self.batch_size):
+                part = slice(start, start + self.batch_size)
+                self.update(readings.part(part), topics[part])
+            return
+        if self.ahead and self.ahead.names:
+            self.ahead.pull_back(readings)
+        if self.backlog:
+            self.backlog.date(readings)
+        updates = self.engine.apply(readings)
+        news, outcomes = self._publish(updates, Cause.MESSAGE), updates.outcomes.tobytes()
+        if applied := outcomes.count(Outcome.APPLIED):
+            last, tally = outcomes.rindex(Outcome.APPLIED), self.tally
+            tally.applied += applied
+            tally.last_arrival = readings.events["arrival"][last]
+            tally.last_stamp = updates.reports.summaries["time"][last]
+        if applied < len(topics) or max(news, default=0) >= IMPOSSIBLE:
+            self._note_problems(updates, news, topics)
 
-    def obey(self, command: Command, now: float) -> Outputs:
+    def tick(self, rows: Ints, now: float) -> None:
+        """Publish whatever has become news about these rows in the quiet."""
+        for start in range(0, len(rows), self.batch_size):
+            living = self.publications.living(rows[start : start + self.batch_size])
+            cause = Cause.TIMER if self.is_hearing else Cause.UNHEARD
+            self._publish(self.engine.project(living, now), cause)
+
+    def obey(self, command: Command, now: float) -> None:
         row = self.engine.entities.rows.get(command.entity)
         if command.verb == "birth":
-            self.watch.tell_again()
-        elif row is not None and command.verb == "reset":
-            return self.forget(np.array([row]))
-        elif row is not None:
-            updates = self.engine.project(np.array([row]), now)
-            return self._outputs(updates, self.watch.news(updates, watch.REQUEST))
-        return Outputs([], [], [])
+            self.publications.publish_again()
+        elif row is None:
+            if command.verb == "reset" and 0 < len(command.entity) <= MAX_NAME:
+                self._clear_topics([command.entity])  # an earlier store may have left them
+        elif command.verb == "reset":
+            self.forget(np.array([row]))
+        else:
+            self._publish(self.engine.project(np.array([row]), now), Cause.REQUEST)
 
-    def forget(self, rows: Ints) -> Outputs:
-        names = [self.engine.entities.names[row] for row in rows.tolist()]
+    def forget(self, rows: Ints) -> None:
+        names = self.engine.entities.names_of(rows)
         self.engine.forget(rows)
-        self.watch.forget(rows)
-        return Outputs([], [], [(topic, b"") for topic in self.destination.retained_topics(names)])
+        self.overview.forget(rows)
+        self._clear_topics(names)
+
+    def cut_holds(self, since: float, *, even_assured: bool) -> None:
+        for updates in cut_holds(self.engine, since, even_assured=even_assured):
+            self._send(Outputs(self.destination, [], [], [], updates))
+        self.publications.look_again()
 
     def census(self) -> Counter[str]:
         """How many entities are in each state."""
         census: Counter[str] = Counter()
-        for state, count in zip(self.states, self.watch.census(), strict=True):
+        for state, count in zip(self.states, self.overview.census(), strict=True):
             census[state] += count
         return census
 
-    def take_problems(self) -> list[tuple[str, str, str]]:
-        """Count and return the rejections since the last call: reason, topic and detail."""
+    def take_problems(self) -> list[Problem]:
+        """Count and return the rejections since the last call."""
         inbox = self.inbox
         problems, inbox.problems = inbox.problems, []
         self.tally.ignored, inbox.ignored = self.tally.ignored + inbox.ignored, 0
         if problems:
-            self.tally.rejected.update(reason for reason, _, _ in problems)
+            self.tally.rejected.update(problem.reason for problem in problems)
         return problems
 
-    def _note_problems(self, outcomes: bytes, news: bytes, topics: list[str]) -> None:
-        for i, outcome in enumerate(outcomes):
-            if not outcome and not news[i] & watch.IMPOSSIBLE:
+    def _clear_topics(self, names: list[str]) -> None:
+        cleared = [(topic, b"") for topic in self.destination.retained_topics(names)]
+        self._send(Outputs(self.destination, [], [], cleared))
+
+    def _note_problems(self, updates: Updates, news: bytes, topics: list[str]) -> None:
+        for i, outcome in enumerate(updates.outcomes.tolist()):
+            if not outcome and not news[i] & IMPOSSIBLE:
                 continue
-            reason = events.OUTCOMES[outcome] if outcome else "impossible"
+            reason = Outcome(outcome).name.lower() if outcome else "impossible"
             if reason in EXPLANATIONS:
-                self.inbox.problems.append((reason, topics[i], EXPLANATIONS[reason]))
+                self.inbox.problems.append(Problem(reason, topics[i], EXPLANATIONS[reason]))
             else:
                 self.inbox.ignored += 1
+        if self._early and (is_early := updates.outcomes == Outcome.FUTURE).any():
+            self._early.keep(self.plan.name, self.plan.model, updates.readings.part(is_early))
 
-    def _outputs(self, updates: Updates, news: bytes) -> Outputs:
+    def _publish(self, updates: Updates, cause: Cause) -> bytes:
+        """Returns what was news."""
+        found, of_messages = self.publications.news(updates, cause), cause == Cause.MESSAGE
+        self.overview.note(updates, found, of_messages=of_messages)
         # Plain Python: for the few reports that are more than a belief, numpy's calls cost more.
-        names, reports, destination = updates.entities, updates.reports, self.destination
-        retained, quiet = [], []
-        for i in [i for i, flags in enumerate(news) if flags != watch.NEW_BELIEF]:
-            name, is_first = names[i], news[i] & watch.FIRST_TOLD
+        names, reports, destination = updates.readings.entities, updates.reports, self.destination
+        news, retained, quiet = found.tobytes(), [], []
+        for i in [i for i, flags in enumerate(news) if flags != NEW_BELIEF]:
+            name, is_first = names[i], news[i] & FIRST_STATE
             if is_first and destination.homeassistant:
                 config = announcement(destination, name, self.encoder.states)
                 retained.append((destination.discovery_topic(name), config))
-            if news[i] & watch.NEW_STATE:
-                state = self.states[int(reports[i, events.STATE])]
+            if news[i] & NEW_STATE:
+                state = self.states[reports.summaries["state"][i]]
                 retained.append((destination.topic(name, "state"), state.encode()))
             # A belief that the broker or Home Assistant holds may be from before an outage.
             is_held = destination.retain or destination.homeassistant
-            if not (news[i] & watch.NEW_BELIEF or (is_first and is_held)):
+            if not (news[i] & NEW_BELIEF or (is_first and is_held)):
                 quiet.append(i)
         if quiet:
             told = np.delete(np.arange(len(names)), quiet)
-            names, reports = [names[i] for i in told.tolist()], reports[told]
-        return Outputs(
-            destination.topics(names, "belief"), self.encoder.payloads(names, reports), retained
+            names = [names[i] for i in told.tolist()]
+            reports = Reports(reports.summaries[told], reports.numbers[told])
+        topics, beliefs = destination.topics(names, "belief"), self.encoder.payloads(names, reports)
+        self._send(
+            Outputs(destination, topics, beliefs, retained, updates if of_messages else None)
         )
-
-
-def warm_up(plan: Plan) -> None:
-    """Compile or load the kernels that a filter needs, so that no message waits for that."""
-    rehearsal = Filter(plan, Engine(plan.model, plan.settings))
-    event = [events.UNSTAMPED, events.LIVE, *[np.nan] * plan.model.width]
-    rehearsal.update(Readings(["entity"], np.array([event])), [""], 0.0)
-    restore(Engine(plan.model, plan.settings), 0, take_snapshot(rehearsal.engine, 0, 1))
-    rehearsal.engine.forget(np.array([0]))
+        return news

@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
 from streamfilter.documents import Section
 from streamfilter.durations import parse_duration
-from streamfilter.engine.settings import DEFAULT_LATE, Settings
+from streamfilter.engine.settings import DEFAULT_LATE, USUAL_MAX_ENTITIES, Settings
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.model import Hmm, ModelSpec
 from streamfilter.hmm.parameters import check_probability, in_order
 from streamfilter.messages.decoding.inputs import Input, InputSpec
-from streamfilter.messages.publishing.destination import Destination
+from streamfilter.messages.publishing.destination import Destination, status_topic
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 
 MAX_HORIZONS = 100
@@ -35,7 +35,7 @@ class SettingsSpec(Section, kw_only=True):
     lag: int = 0
     late: str | None = None
     publish: PublishSpec = msgspec.field(default_factory=PublishSpec)
-    max_entities: int = 1_000_000
+    max_entities: int | None = None
     forget_after: str = "never"
 
 
@@ -49,13 +49,12 @@ class FilterSpec(SettingsSpec, kw_only=True):
 class Plan:
     name: str
     model: Hmm
-    document: dict[str, Any]  # the model as its file had it
     settings: Settings
     inputs: list[Input]
     destination: Destination
 
 
-def read_plan(name: str, spec: FilterSpec, model: Hmm, source: ModelSpec, prefix: str) -> Plan:
+def read_plan(name: str, spec: FilterSpec, model: Hmm, prefix: str) -> Plan:
     if not spec.inputs:
         raise UserError("list at least one input, such as `- topic: sensors/{entity}`", "inputs")
     inputs = []
@@ -64,14 +63,15 @@ def read_plan(name: str, spec: FilterSpec, model: Hmm, source: ModelSpec, prefix
             inputs.append(Input(entry, model, name))
     settings = read_settings(spec, model, stamped=any(source.time for source in inputs))
     can_be_stale = settings.stale_after < math.inf or any(entry.is_availability for entry in inputs)
-    if can_be_stale and UNKNOWN_STATE in model.states.names:
+    if can_be_stale and UNKNOWN_STATE in model.published.names:
         raise UserError(
             f"`{UNKNOWN_STATE}` is what a stale entity says; rename that state", "model"
         )
     # Home Assistant subscribes only after it has read an announcement, so it needs them retained.
     retain = spec.homeassistant if spec.publish.retain is None else spec.publish.retain
-    destination = Destination(prefix, name, spec.publish.qos, retain, spec.homeassistant)
-    return Plan(name, model, msgspec.to_builtins(source), settings, inputs, destination)
+    status = f"{status_topic(prefix)}/{name}" if spec.homeassistant else ""
+    destination = Destination(prefix, name, spec.publish.qos, retain, spec.homeassistant, status)
+    return Plan(name, model, settings, inputs, destination)
 
 
 def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
@@ -79,15 +79,15 @@ def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
     check_probability(spec.publish.min_change, "publish", "min_change")
     if not 0 <= spec.lag <= MAX_LAG:
         raise UserError(f"must be between 0 and {MAX_LAG:,} steps", "lag")
-    if not 1 <= spec.max_entities <= 10**9:
+    if spec.max_entities is not None and not 1 <= spec.max_entities <= 10**9:
         raise UserError("must be between 1 and a billion", "max_entities")
     with at("reach"):
-        reach = list(dict.fromkeys(map(model.states.position, spec.reach)))
+        reach = list(dict.fromkeys(map(model.published.position, spec.reach)))
     with at("switch_after"):
         waits = spec.switch_after
-        waits = [waits] * len(model.states) if isinstance(waits, str) else waits
+        waits = [waits] * len(model.published) if isinstance(waits, str) else waits
         switch_after = [
-            parse_duration(wait, allow_zero=True) for wait in in_order(waits, model.states, "0")
+            parse_duration(wait, allow_zero=True) for wait in in_order(waits, model.published, "0")
         ]
     with at("stale_after"):
         stale_after = max((sensor.hold for sensor in model.sensors), default=0) or math.inf
@@ -108,9 +108,14 @@ def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
         late=late if stamped else None,
         lag=spec.lag,
         min_change=spec.publish.min_change,
-        max_entities=spec.max_entities,
+        max_entities=spec.max_entities or USUAL_MAX_ENTITIES,
         forget_after=forget_after,
     )
+
+
+def default_settings(model: Hmm) -> Settings:
+    """Of a model that comes without a config."""
+    return read_settings(SettingsSpec(), model, stamped=False)
 
 
 def read_horizons(spellings: list[str], model: Hmm) -> dict[str, float]:

@@ -1,22 +1,31 @@
 """Which inputs and commands each message is for."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from streamfilter.engine.events import LIVE, RETAINED
 from streamfilter.hmm.values import word
+from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
-from streamfilter.messages.decoding.reader import Inbox, Naming, Reader
+from streamfilter.messages.decoding.reader import Naming, Reader
 from streamfilter.messages.decoding.topics import Pattern, PatternIndex, disjoint
 from streamfilter.messages.plan import Plan
-from streamfilter.messages.publishing.destination import DEVICE_PREFIX, status_topic
+from streamfilter.messages.publishing.destination import DEVICE_PREFIX, marker_topic, status_topic
 from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
 
 # Targets are numbers and text alone, which the garbage collector need not visit.
 Route = tuple[tuple[int, Naming], ...]
 SPARE_ROUTES = 50_000
 LONGEST_CACHED = 1024
+
+
+class Messages(NamedTuple):
+    """As parallel lists."""
+
+    topics: list[str]
+    payloads: list[bytes]
+    retained: list[bool]
+    assured: Sequence[object]  # true where it came at QoS 1
 
 
 class Command(NamedTuple):
@@ -35,9 +44,13 @@ class Router:
         own: list[str] = []
         inputs: list[Input] = []
         commands: list[str] = []
-        for plan, inbox in plans:
+        for plan, inbox in sorted(plans, key=lambda pair: pair[0].name):
             root = f"{plan.destination.prefix}/{plan.name}"
-            own += [status_topic(plan.destination.prefix), f"{root}/+/belief", f"{root}/+/state"]
+            status, marker = (
+                status_topic(plan.destination.prefix),
+                marker_topic(plan.destination.prefix),
+            )
+            own += [status, f"{status}/+", marker, f"{root}/+/belief", f"{root}/+/state"]
             entries += [
                 (source.pattern, self._add_input(source, plan, inbox)) for source in plan.inputs
             ]
@@ -48,7 +61,7 @@ class Router:
                 (Pattern(verbs[verb]), self._add_command(verb, plan.name)) for verb in verbs
             ]
             inputs += plan.inputs
-            commands += verbs.values()
+            commands += [*verbs.values(), status]
         self._index = PatternIndex(entries)
         self._own = PatternIndex((Pattern(topic), True) for topic in own)
         self._own_roots = tuple({topic.partition("/")[0] for topic in own})
@@ -57,12 +70,10 @@ class Router:
         self.subscriptions = disjoint([*(s.pattern.subscription for s in inputs), *commands])
         self.optional = set(commands)  # a broker may refuse these and filtering still works
 
-    def decode(
-        self, topics: list[str], payloads: list[bytes], retained: list[bool], arrival: float
-    ) -> Iterator[Command]:
+    def decode(self, messages: Messages, arrival: float) -> Iterator[Command]:
         """Fill the inboxes, pausing at each command so that it acts on all that came before it."""
         routes, readers = self._routes, self._readers
-        for topic, payload, is_retained in zip(topics, payloads, retained, strict=True):
+        for topic, payload, is_retained, assured in zip(*messages, strict=True):
             route = routes.get(topic)
             if route is None:
                 route = self._find(topic)
@@ -70,8 +81,7 @@ class Router:
                     routes[topic] = route
             for target, entity in route:
                 if target >= 0:
-                    kind = RETAINED if is_retained else LIVE
-                    readers[target].read(topic, entity, payload, kind, arrival)
+                    readers[target].read(topic, entity, payload, is_retained, assured, arrival)
                 elif not is_retained:
                     verb, name = self._commands[~target]
                     if verb != "birth" or payload == b"online":

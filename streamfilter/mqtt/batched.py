@@ -71,7 +71,10 @@ class BatchedLink(Link, asyncio.Protocol):
     async def subscribe(self, filters: list[str]) -> list[int]:
         wanted = [
             mqtt5.TopicFilter(
-                pattern, max_qos=QoS.AT_LEAST_ONCE, no_local=True, retain_as_published=False
+                pattern,
+                max_qos=QoS.AT_LEAST_ONCE,
+                no_local=pattern != self.login.marker_topic,
+                retain_as_published=False,
             )
             for pattern in filters
         ]

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -41,29 +40,22 @@ class Connector:
         login: Login,
         session: Session,
         subscribed: list[str],
-        on_connected: Callable[[], None],
     ) -> None:
         """`subscribed` is what the broker's session may still hold from an earlier run."""
         self.broker, self.login, self.session = broker, login, session
         self.subscribed = subscribed
         self.ready = False
         self.connections = 0
-        self._on_connected = on_connected
         self._wanted: list[str] = []
         self._optional: set[str] = set()
         self._wanted_changed = asyncio.Event()
-        self._speaks_5 = False
-        self._subscribed_at = 0.0
+        self._speaks_5 = self._has_subscribed = False
         self._warn = Throttled(log, every=60)
 
     def want(self, subscriptions: list[str], optional: set[str]) -> None:
         self._wanted, self._optional = subscriptions, optional
         self.subscribed = list(dict.fromkeys(self.subscribed + subscriptions))
         self._wanted_changed.set()
-
-    @property
-    def seconds_ready(self) -> float:
-        return time.monotonic() - self._subscribed_at if self.ready else 0.0
 
     async def run(self) -> None:
         wait, strikes = FIRST_WAIT, 0
@@ -152,13 +144,12 @@ class Connector:
         return link
 
     async def _serve(self, link: Link) -> LinkError:
-        self._on_connected()
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(chore(link)) for chore in (self._subscribe, self._watch)]
             error = await asyncio.shield(link.lost)
             for chore in chores:
                 chore.cancel()
-        self.ready = False
+        self.ready = self._has_subscribed = False
         self.session.on_closed()
         return error
 
@@ -181,7 +172,8 @@ class Connector:
                 if is_first:
                     self.session.outbox.retain(self.login.will_topic, b"online")
                     self.session.flush()
-                    is_first, self._subscribed_at = False, time.monotonic()
+                    self.session.send_marker()
+                    is_first, self._has_subscribed = False, True
                 self.ready = granted >= set(wanted) - self._optional
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wanted_changed.wait(), RESUBSCRIBE_AFTER)
@@ -200,6 +192,7 @@ class Connector:
         """Ping, and give up on a broker that does not answer."""
         session = self.session
         patience = (link.terms.keepalive or self.broker.keepalive) / 3
+        session.hearing.patience = 2 * patience + 3
         pinged_at = time.monotonic()
         while True:
             await asyncio.sleep(min(1.0, patience))
@@ -208,7 +201,10 @@ class Connector:
                 silence = now - max(session.heard_at, session.pings[0][0])
                 if silence > max(patience, 2.0):
                     link.abort(LinkError(f"no answer for {silence:.0f} s"))
-            if now - pinged_at >= patience or (session.deliveries.expected and not session.pings):
+            if self._has_subscribed:
+                session.send_marker()
+            is_waiting = session.deliveries.expected or session.hearing.search
+            if now - pinged_at >= patience or (is_waiting and not session.pings):
                 pinged_at = now
                 session.outbox.retry_refused()
                 session.ping()

@@ -35,11 +35,15 @@ class Batch(NamedTuple):
     duplicate: list[bool]
     read_at: float  # by time.perf_counter
 
+    def part(self, which: slice) -> "Batch":
+        return Batch._make([*(column[which] for column in self[:5]), self.read_at])
+
 
 @dataclass(frozen=True)
 class Login:
     client_id: str
     will_topic: str
+    marker_topic: str = ""  # the one topic on which it hears itself
     will_qos: int = 1
     will_retain: bool = True
     will_payload: bytes = b"offline"

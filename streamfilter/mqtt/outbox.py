@@ -41,8 +41,7 @@ class Outbox:
 
     def cancel_clearing(self, topics: list[str]) -> None:
         for topic in self._uncleared.intersection(topics):
-            for messages in (self._waiting, self._refused, self._newest):
-                messages.pop(topic, None)
+            self._withdraw(topic)
             self._settle(topic)
 
     def queue(self, topic: str, payload: bytes, retain: bool) -> bool:
@@ -68,7 +67,7 @@ class Outbox:
         if packet_id not in self._flying:
             return ""
         key, message = self._flying.pop(packet_id)
-        if refused and self._newest.get(key) is message:
+        if refused and self._newest.get(key) is message and message[2]:
             self._refused[key] = message
         else:
             self._done(key, message)
@@ -78,13 +77,28 @@ class Outbox:
         self._waiting |= self._refused
         self._refused.clear()
 
+    def send_once(self, topic: str, payload: bytes) -> None:
+        """Ahead of all that waits, and on this connection only."""
+        self._waiting[topic] = self._newest[topic] = (topic, payload, False)
+        self._waiting.move_to_end(topic, last=False)
+
     def recall(self) -> None:
-        """The connection is gone: what was unconfirmed goes first on the next."""
+        """The connection is gone: what was unconfirmed goes first on the next.
+
+        But not a retained value. It may have been worked out when nothing could be heard any more,
+        and whatever is true is published again.
+        """
         for key, message in reversed(self._flying.values()):
             if key != message[0] or self._newest.get(key) is message:
                 self._waiting[key] = message
                 self._waiting.move_to_end(key, last=False)
         self._flying.clear()
+        for topic in [topic for topic, (_, payload, _) in self._newest.items() if payload]:
+            self._withdraw(topic)
+
+    def _withdraw(self, topic: Hashable) -> None:
+        for messages in (self._waiting, self._refused, self._newest):
+            messages.pop(topic, None)
 
     def _done(self, key: Hashable, message: Message) -> None:
         topic, payload, _ = message

@@ -171,8 +171,11 @@ class PortableLink(Link):
             acknowledge_segment(self._socket)
 
     async def subscribe(self, filters: list[str]) -> list[int]:
-        options: Any = SubscribeOptions(qos=1, noLocal=True) if self._is_5 else 1
-        wanted = [(pattern, options) for pattern in filters]
+        own = self.login.marker_topic
+        wanted: Any = [
+            (pattern, SubscribeOptions(qos=1, noLocal=pattern != own) if self._is_5 else 1)
+            for pattern in filters
+        ]
         codes: Any = await self._ask(self._client.subscribe(wanted, timeout=math.inf))
         return [code.value for code in codes]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from streamfilter.logs import Throttled
+from streamfilter.mqtt.hearing import QUIET, Hearing
 from streamfilter.mqtt.link import REFUSED, Batch, Link
 from streamfilter.mqtt.outbox import MAX_QUEUED_BYTES, Outbox
 from streamfilter.mqtt.redelivery import Deliveries
@@ -14,7 +15,6 @@ from streamfilter.mqtt.redelivery import Deliveries
 log = logging.getLogger(__name__)
 
 MAX_WINDOW = 8192  # leaves most packet ids free
-QUIET = 2.0  # seconds without a delivery, after which no more redeliveries are expected
 
 
 class Receipt(NamedTuple):
@@ -23,7 +23,7 @@ class Receipt(NamedTuple):
     link: Link | None
     ids: list[int]
     number: int
-    record: bytes | None
+    group: bytes | None
     dropped_through: int
     uncleared: dict[str, bool]
 
@@ -31,25 +31,26 @@ class Receipt(NamedTuple):
 class Session:
     def __init__(
         self,
-        records: list[bytes],
+        groups: list[bytes],
         uncleared: list[str],
-        on_messages: Callable[[Batch], None],
+        hearing: Hearing,
         on_dirty: Callable[[], None],
     ) -> None:
-        """`on_dirty` is called when a receipt would have something to store."""
+        """`on_dirty` is called when there may be something to store."""
         self.link: Link | None = None
         self.outbox = Outbox(uncleared)
-        self.deliveries = Deliveries(records)
+        self.deliveries = Deliveries(groups)
         self.accepting = True
         self.dropped = 0
         self.unacknowledged = 0
         self.heard_at = 0.0
-        self.pings: deque[tuple[float, int]] = deque()  # when sent, and the record it proves
-        self._deliver, self._on_dirty = on_messages, on_dirty
+        self.pings: deque[tuple[float, int]] = deque()  # when sent, and the group it proves
+        self.hearing, self._on_dirty = hearing, on_dirty
+        self._unsent_bytes = 0  # at QoS 0, since the link was last free
         self._uncommitted: list[int] = []
         self._committed: list[int] = []
         self._committed_through = self._acknowledged_through = 0
-        self._delivered_at = 0.0
+        self._delivered_at = self._acknowledged_at = 0.0
         self.paused = self._congested = False
         self._warn = Throttled(log)
 
@@ -59,6 +60,12 @@ class Session:
                 if not self.outbox.queue(topic, payload, retain):
                     self._drop(topic, "the broker is too far behind")
         elif self.link and topics:
+            self._unsent_bytes += len(payloads) * len(payloads[0])
+            if self._unsent_bytes > MAX_QUEUED_BYTES:
+                self.flush()
+            if self._unsent_bytes > MAX_QUEUED_BYTES:
+                self._drop(topics[0], "the broker is too far behind", len(topics))
+                return
             if retain:
                 self.outbox.cancel_clearing(topics)
             limit = self.link.terms.max_packet
@@ -84,10 +91,19 @@ class Session:
         if self._committed and self.outbox.queued_bytes < MAX_QUEUED_BYTES / 4:
             self.link.acknowledge(self._committed)
             self.unacknowledged -= len(self._committed)
+            self._acknowledged_at = time.monotonic()
             self._committed, self._acknowledged_through = [], self._committed_through
             if not self.pings:
                 self.ping()
         self.link.flush()
+        if not self._congested:
+            self._unsent_bytes = 0
+
+    def send_marker(self) -> None:
+        """While the end of the backlog has yet to be found."""
+        if marker := self.hearing.next_marker():
+            self.outbox.send_once(self.hearing.marker_topic, marker)
+            self.flush()
 
     @property
     def is_backed_up(self) -> bool:
@@ -96,8 +112,8 @@ class Session:
     def receipt(self) -> Receipt:
         ids, self._uncommitted = self._uncommitted, []
         uncleared, self.outbox.uncleared_changes = self.outbox.uncleared_changes, {}
-        number, record = self.deliveries.close_record()
-        return Receipt(self.link, ids, number, record, self.deliveries.dropped_through, uncleared)
+        number, group = self.deliveries.close_group()
+        return Receipt(self.link, ids, number, group, self.deliveries.dropped_through, uncleared)
 
     def acknowledge(self, receipt: Receipt) -> None:
         """The only way to a PUBACK. Those of a lost connection are left to be redelivered."""
@@ -123,43 +139,47 @@ class Session:
         self.heard_at = self._delivered_at = time.monotonic()
         self.deliveries.on_connect(link.terms.session_present)
         self._committed_through = self._acknowledged_through = self.deliveries.closed_through
+        self.hearing.on_open(has_backlog=link.terms.session_present)
         self._on_dirty()
         if self.paused:
             self._regulate()
 
     def on_closed(self) -> None:
-        self.link, self._congested, self.unacknowledged = None, False, 0
+        self.link, self._congested, self.unacknowledged, self._unsent_bytes = None, False, 0, 0
         self._uncommitted, self._committed = [], []
         self.pings.clear()
         self.outbox.recall()
+        self.hearing.on_closed()
 
     def on_messages(self, batch: Batch) -> None:
-        self.heard_at = self._delivered_at = time.monotonic()
+        self._note_packet()
+        self._delivered_at = self.heard_at
         if self.accepting:
             batch, ids = self.deliveries.admit(batch)
             self._uncommitted += ids
             self.unacknowledged += len(ids)
-            self._deliver(batch)
+            self.hearing.on_messages(batch)
 
     def on_confirmed(self, confirmations: list[tuple[int, int]]) -> None:
-        self.heard_at = time.monotonic()
+        self._note_packet()
         for packet_id, code in confirmations:
             topic = self.outbox.confirm(packet_id, refused=code >= REFUSED)
             if code >= REFUSED:
                 self._drop(
                     topic, f"the broker refused it with code {code:#x}; check its ACL and quota"
                 )
-        if self.outbox.uncleared_changes:
-            self._on_dirty()
+        self._on_dirty()
         self.flush()
 
     def on_pong(self) -> None:
-        self.heard_at = time.monotonic()
+        self._note_packet()
         if not self.pings:
             return
         sent_at, proven = self.pings.popleft()
         if sent_at > self._delivered_at + QUIET and not self.unacknowledged:
             self.deliveries.expected.clear()
+        if sent_at > max(self._delivered_at, self._acknowledged_at) and not self.unacknowledged:
+            self.hearing.on_nothing_more(sent_at)
         if self.deliveries.prove(proven):
             self._on_dirty()
         if proven < self._acknowledged_through and not self.pings:
@@ -169,6 +189,11 @@ class Session:
     def on_congestion(self, congested: bool) -> None:
         self._congested, self.heard_at = congested, time.monotonic()
         self._regulate()
+
+    def _note_packet(self) -> None:
+        self.heard_at = time.monotonic()
+        if self.accepting:  # or else messages are being passed over
+            self.hearing.on_packet()
 
     def _regulate(self) -> None:
         if self.link:
@@ -186,6 +211,6 @@ class Session:
             self.link.send([topic], [payload], retain)
         return None
 
-    def _drop(self, topic: str, why: str) -> None:
-        self.dropped += 1
+    def _drop(self, topic: str, why: str, count: int = 1) -> None:
+        self.dropped += count
         self._warn(why, "could not publish to %r: %s", topic, why)

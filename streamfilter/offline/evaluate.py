@@ -4,11 +4,9 @@ import msgspec
 import numpy as np
 
 from streamfilter.data.source import Source
-from streamfilter.engine import events
-from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm.jit import Floats
-from streamfilter.offline.replay import all_reports
+from streamfilter.offline.playback import Playback
 
 FLOOR = 1e-6
 
@@ -48,16 +46,15 @@ def losses(chances: Floats) -> Floats:
     return -np.log(np.maximum(chances, FLOOR))
 
 
-def evaluate(source: Source, settings: Settings) -> Scores:
-    rows, states = source.whole(), source.model.states.names
+def evaluate(source: Source) -> Scores:
+    rows, states = source.whole(), source.model.published.names
     assert rows.labels is not None
-    reports = all_reports(source, settings, rows)
+    summaries, beliefs = Playback(source).reports(rows)
     order = np.argsort(rows.entities, kind="stable")
-    order = order[(rows.labels[order] >= 0) & (reports[order, events.STEP] > 0)]
+    order = order[(rows.labels[order] >= 0) & (summaries["step"][order] > 0)]
     if not len(order):
         raise UserError(f"no row has a label in the column {source.label!r}")
-    labels, said = rows.labels[order], reports[order, events.STATE]
-    beliefs = reports[order, events.BELIEF : events.BELIEF + len(states)]
+    labels, said, beliefs = rows.labels[order], summaries["state"][order], beliefs[order]
     chances = beliefs[np.arange(len(labels)), labels]
     confusion = np.zeros((len(states), len(states)), np.int64)
     np.add.at(confusion, (labels, beliefs.argmax(axis=1)), 1)

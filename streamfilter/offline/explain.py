@@ -13,6 +13,7 @@ from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.parameters import percent
 from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.messages.costs import entity_bytes, format_bytes
 from streamfilter.messages.plan import Plan
 
 MOST_STATES = 12  # that are described one by one
@@ -27,6 +28,8 @@ def explain_plan(plan: Plan) -> Iterator[str]:
     if plan.settings.stale_after < math.inf:
         silence = format_duration(plan.settings.stale_after)
         yield f"  After {silence} with no reading, the state is unknown."
+    size, most = format_bytes(entity_bytes(plan)), plan.settings.max_entities
+    yield f"  Each entity takes about {size} of memory, and there may be {most:,} of them."
     fed = {name for source in plan.inputs if not source.is_availability for name in source.paths}
     for name in plan.model.channels:
         if name not in fed:
@@ -59,7 +62,9 @@ def explain(model: Hmm, settings: Settings) -> Iterator[str]:
             yield from _holding(model, settings, sensor)
     for target in settings.reach:
         for horizon, steps in settings.horizons.items():
-            chances = _shares([f"from {state}" for state in states], chain.reach(target, steps))
+            chances = _shares(
+                [f"from {state}" for state in states], chain.reach(model.group_of == target, steps)
+            )
             yield f"  The chance of reaching {states[target]} within {horizon}: {chances}."
     yield from (f"  Note: {note}." for note in _notes(model))
 

@@ -1,95 +1,51 @@
-"""Running the daemon's engine over recorded rows."""
+"""What the daemon would have published of recorded rows."""
 
-import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import BinaryIO
 
-import msgspec
 import numpy as np
 
-from streamfilter.clock import now
 from streamfilter.data.source import Rows, Source
-from streamfilter.engine import events
-from streamfilter.engine.engine import Engine
-from streamfilter.engine.events import Readings, Updates
-from streamfilter.engine.settings import DEFAULT_LATE, Settings
-from streamfilter.errors import UserError
+from streamfilter.engine.events import Kind, Outcome
 from streamfilter.hmm.inference import best_path, smoothed
-from streamfilter.hmm.jit import Floats
-from streamfilter.messages.publishing import encode
-from streamfilter.offline.steps import arrange, report_rejections
-
-log = logging.getLogger(__name__)
-
-_AT_ONCE = 4096
-
-
-def lateness(settings: Settings) -> float:
-    return DEFAULT_LATE if settings.late is None else settings.late
-
-
-def follow(source: Source, settings: Settings, chunks: Iterable[Rows]) -> Iterator[Updates]:
-    """A report for every row, in bounded memory."""
-    late = lateness(settings) if source.time else None
-    engine = Engine(source.model, msgspec.structs.replace(settings, late=late), report_all=True)
-    arrival = now() if source.time else 0.0
-    outcomes: Counter[int] = Counter()
-    impossible = 0
-    names: list[str] = []
-    for rows in chunks:
-        names += islice(source.names, len(names), None)
-        table = rows.events()
-        for start in range(0, len(table), _AT_ONCE):
-            part = slice(start, start + _AT_ONCE)
-            entities = list(map(names.__getitem__, rows.entities[part].tolist()))
-            updates = engine.apply(Readings(entities, table[part]), arrival)
-            if not source.time:
-                updates.reports[:, events.TIME] = np.nan
-            outcomes.update(dict(enumerate(np.bincount(updates.outcomes).tolist())))
-            impossible += int(np.isinf(updates.reports[:, events.SURPRISE]).sum())
-            yield updates
-    if not outcomes:
-        raise UserError("has no rows")
-    report_rejections(outcomes)
-    if impossible:
-        log.warning("%d rows had evidence of probability zero, so the prediction stood", impossible)
-
-
-def all_reports(source: Source, settings: Settings, rows: Rows) -> Floats:
-    return np.concatenate([updates.reports for updates in follow(source, settings, [rows])])
+from streamfilter.messages.publishing.encode import Encoder
+from streamfilter.messages.publishing.encode import Source as Shown
+from streamfilter.offline.playback import Playback
+from streamfilter.offline.steps import arrange
 
 
 def replay(
-    source: Source, settings: Settings, out: BinaryIO, *, smooth: bool, viterbi: bool
+    source: Source, rows: Rows | None, out: BinaryIO, *, smooth: bool = False, viterbi: bool = False
 ) -> None:
-    model, encoder = source.model, encode.Encoder(source.model, settings)
-    chunks: Iterable[Rows] = source
-    extras = []
+    """`rows` are all of the source's, if they have been read already."""
+    model, playback = source.model, Playback(source)
+    encoder, column, extras = Encoder(model, source.settings), playback.engine.sections.end, []
     if smooth or viterbi:
-        chunks = (rows,) = [source.whole()]
-        steps = arrange(model, rows, lateness(settings), quiet=True)
-        column = Engine(model, settings).report_width
+        rows = rows or source.whole()
+        steps = arrange(model, source.settings, rows, quiet=True)
         if smooth:
-            extras.append(smoothed(model, steps.sequences).beliefs[steps.of_row])
-            column = encoder.numbers(',"hindsight":', model.states.names, column)
+            extras.append(smoothed(model, steps.sequences).beliefs[steps.of_row] @ model.members)
+            column = encoder.numbers(',"hindsight":', model.published.names, column)
         if viterbi:
-            extras.append(best_path(model, steps.sequences)[steps.of_row, None].astype(np.float64))
-            encoder.field(',"best":', encode.STATE, column)
+            path = model.group_of[best_path(model, steps.sequences)]
+            extras.append(path[steps.of_row, None].astype(np.float64))
+            encoder.field(',"best":', Shown.STATE_AT, column)
+    chunks: Iterable[Rows] = source if rows is None else [rows]
     done = 0
-    for names, _, outcomes, reports in follow(source, settings, chunks):
+    for (names, events, _), _, outcomes, reports, _ in playback.updates(chunks):
         if extras:
-            reports = np.hstack([reports, *(extra[done : done + len(names)] for extra in extras)])
+            added = (extra[done : done + len(names)] for extra in extras)
+            reports = reports._replace(numbers=np.hstack([reports.numbers, *added]))
         done += len(names)
-        if not outcomes.any():
+        if not source.time:
+            reports.summaries["time"][:] = np.nan
+        is_shown = (reports.summaries["step"] > 0) & (events["kind"] != Kind.GAP)
+        if is_shown.all() and not outcomes.any():
             out.write(encoder.lines(names, reports))
             continue
         lines = encoder.payloads(names, reports)
-        for line, outcome, step in zip(
-            lines, outcomes.tolist(), reports[:, events.STEP], strict=True
-        ):
-            if step and outcome >= events.LATE:
-                line = b'%s,"rejected":"%s"}' % (line[:-1], events.OUTCOMES[outcome].encode())
-            if step:
-                out.write(line + b"\n")
+        for i in np.flatnonzero(is_shown).tolist():
+            line, outcome = lines[i], Outcome(outcomes[i])
+            if outcome >= Outcome.LATE:
+                line = b'%s,"rejected":"%s"}' % (line[:-1], outcome.name.lower().encode())
+            out.write(line + b"\n")

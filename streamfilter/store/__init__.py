@@ -1,1 +1,1 @@
-"""Beliefs on disk: pages of entities, and a journal of what has happened to them since."""
+"""What the daemon must remember, in SQLite."""

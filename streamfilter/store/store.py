@@ -1,109 +1,176 @@
 """Everything that the daemon must remember."""
 
 import logging
+import sqlite3
+from collections import Counter
+from collections.abc import Collection
+from itertools import count
 from pathlib import Path
 
-import msgspec
+from msgspec.msgpack import decode
 
+from streamfilter.durations import SECOND
 from streamfilter.engine.carry import carry_over
 from streamfilter.engine.engine import Engine
-from streamfilter.engine.snapshot import Definition
+from streamfilter.engine.entities import Entities
+from streamfilter.engine.gaps import cut_holds
+from streamfilter.messages.early import EarlyReading, EarlyReadings
 from streamfilter.messages.plan import Plan
-from streamfilter.messages.publishing.destination import Destination
 from streamfilter.mqtt.session import Receipt
-from streamfilter.store.database import Database, Statement, set_setting
-from streamfilter.store.ledger import Ledger
+from streamfilter.store.database import Database
+from streamfilter.store.entry import Entry
+from streamfilter.store.files import reading
+from streamfilter.store.journal import Journal, load_piece
+from streamfilter.store.rows import Delete, Put, Write, delete, put
 
 log = logging.getLogger(__name__)
 
-
-class Entry(msgspec.Struct):
-    definition: Definition
-    outlet: (
-        Destination | None
-    )  # None once the config has dropped the filter and its topics are cleared
+HEARD_RESOLUTION = 10 * SECOND  # an older time makes a gap seem longer, which is safe
 
 
 class Store:
     def __init__(self, path: Path) -> None:
         self.database = database = Database(path)
-        self._ledgers: dict[str, Ledger] = {}
-        self._unwritten: list[Statement] = []
+        self._journals: dict[str, Journal] = {}
+        self._unwritten: list[Write] = []
         self._dropped_through = 0
-        with database.reading():
-            self.subscriptions: list[str] = database.setting("subscriptions", [])
-            self.records = [blob for (blob,) in database.rows("SELECT content FROM deliveries")]
-            self.uncleared = [topic for (topic,) in database.rows("SELECT topic FROM uncleared")]
-            self._entries = {
-                name: msgspec.msgpack.decode(content, type=Entry)
-                for name, content in database.rows("SELECT name, content FROM filters")
-            }
-            query = "SELECT max(sequence) FROM journal UNION SELECT max(sequence) FROM pages"
-            self._sequence: int = max(number or 0 for (number,) in database.rows(query))
-            for name, entry in self._entries.items():
-                self._ledgers[name] = Ledger(name, entry.definition.engine())
-                self._ledgers[name].load(database)
+        try:
+            with reading(path):
+                settings = {row.key: decode(row.content) for row in database.read("settings")}
+                if "client_id" not in settings:
+                    raise sqlite3.DatabaseError("it has no client id")
+                self.deliveries = [row.content for row in database.read("deliveries")]
+                self.uncleared = [str(row.key) for row in database.read("uncleared")]
+                self.early = EarlyReadings(
+                    (int(row.key), decode(row.content, type=EarlyReading))
+                    for row in database.read("early")
+                )
+                self.entries = {
+                    str(row.key): decode(row.content, type=Entry)
+                    for row in database.read("filters")
+                }
+        except BaseException:
+            database.close()
+            raise
+        self.client_id: str = settings["client_id"]
+        self.subscriptions: list[str] = settings.get("subscriptions", [])
+        self.heard_until: float = settings.get("heard_until", 0.0)
+        self._is_copy: bool = settings.get("is_copy", False)
+        self._keys: count[int] | None = None
 
-    def adopt(self, plans: dict[str, Plan]) -> tuple[dict[str, Engine], list[str]]:
+    def adopt(
+        self, plans: dict[str, Plan], heard_until: float
+    ) -> tuple[dict[str, Engine], list[str]]:
         """An engine for each plan, holding what is stored; and the retained topics now obsolete."""
-        obsolete = []
-        for name in dict.fromkeys([*plans, *self._entries]):
-            old, plan = self._entries.get(name), plans.get(name)
-            if plan:
-                entry = Entry(Definition(plan.document, plan.settings), plan.destination)
-                self._follow(plan, changed=not (old and _same(old.definition, entry.definition)))
-            else:
-                log.info("%s is not in the config; its beliefs stay in the store", name)
-                entry = Entry(self._entries[name].definition, None)
-            if _same(entry, old):
-                continue
-            if old and old.outlet and old.outlet != entry.outlet:
-                entities = list(self._ledgers[name].engine.entities.rows)
-                kept = set(entry.outlet.retained_topics(entities) if entry.outlet else ())
-                obsolete += [t for t in old.outlet.retained_topics(entities) if t not in kept]
-            self._entries[name] = entry
-            content = msgspec.msgpack.encode(entry)
-            self._unwritten.append(("REPLACE INTO filters VALUES (?, ?)", (name, content)))
-        return {name: self._ledgers[name].engine for name in plans}, obsolete
+        active = {name for name, entry in self.entries.items() if entry.destination}
+        self._load((active | plans.keys() & self.entries.keys()) - self._journals.keys())
+        obsolete = [topic for name in sorted(active) for topic in self._obsolete(name, plans)]
+        for name in sorted(active - plans.keys()):
+            log.info("%s is not in the config; its beliefs stay in the store", name)
+            self._unwritten += self._journals.pop(name).writes()
+            self._enter(name, Entry(self.entries[name].layout, None, [], heard_until))
+        engines = {name: self._engine(plan, heard_until) for name, plan in plans.items()}
+        if self._is_copy:
+            self._is_copy = False
+            self._unwritten.append(delete("settings", "is_copy"))
+        return engines, obsolete
 
-    def _follow(self, plan: Plan, *, changed: bool) -> None:
-        ledger = self._ledgers.get(plan.name)
-        engine = ledger.engine if ledger and not changed else Engine(plan.model, plan.settings)
-        if ledger and changed:
-            log.info(
-                "%s has changed; carrying over %d entities", plan.name, len(ledger.engine.entities)
-            )
-            for loss in carry_over(ledger.engine, engine):
-                log.warning("%s: could not carry over %s", plan.name, loss)
-        self._ledgers.setdefault(plan.name, Ledger(plan.name, engine)).follow(engine)
+    def _load(self, names: Collection[str]) -> None:
+        if self._keys and not names:
+            return
+        loaded = {name: Entities(self.entries[name].layout) for name in names}
+        sizes: Counter[str] = Counter()
+        last_key = 0
+        with reading(self.database.path):
+            for row in self.database.read("snapshots"):
+                last_key = int(row.key)
+                if row.owner in loaded:
+                    load_piece(loaded[row.owner], row.content)
+                    sizes[row.owner] += len(row.content)
+                elif row.owner not in self.entries:
+                    raise sqlite3.DatabaseError(f"the filter {row.owner!r} is missing")
+        self._keys = self._keys or count(last_key + 1)
+        for name, entities in loaded.items():
+            entities.reindex()
+            self._journals[name] = Journal(name, entities, self._keys, sizes[name])
+
+    def _obsolete(self, name: str, plans: dict[str, Plan]) -> list[str]:
+        old, new = (
+            self.entries[name].destination,
+            plans[name].destination if name in plans else None,
+        )
+        if old is None or old == new:
+            return []
+        entities = list(self._journals[name].entities.rows)
+        kept = {"", *(plan.destination.status for plan in plans.values())}
+        kept.update(new.retained_topics(entities) if new else ())
+        return [
+            topic for topic in (*old.retained_topics(entities), old.status) if topic not in kept
+        ]
+
+    def _engine(self, plan: Plan, heard_until: float) -> Engine:
+        name, old = plan.name, self._journals.get(plan.name)
+        engine, losses = carry_over(old.entities if old else None, plan.model, plan.settings)
+        if not old or engine.entities is not old.entities:
+            assert self._keys
+            self._journals[name] = Journal(name, engine.entities, self._keys, None)
+            if old:
+                log.info("%s has changed; carrying over %d entities", name, len(engine.entities))
+        for loss in losses:
+            log.warning("%s: could not carry over %s", name, loss)
+        topics, before = (
+            sorted({source.pattern.text for source in plan.inputs}),
+            self.entries.get(name),
+        )
+        if before and (self._is_copy or not before.destination or set(before.topics) - set(topics)):
+            # It has missed messages that the broker no longer has, or will miss some from now on.
+            since = heard_until if before.destination else before.dropped_at
+            for _ in cut_holds(engine, since, even_assured=True):
+                pass
+        self._enter(name, Entry(engine.entities.layout, plan.destination, topics))
+        return engine
+
+    def _enter(self, name: str, entry: Entry) -> None:
+        if entry != self.entries.get(name):
+            self.entries[name] = entry
+            self._unwritten.append(put("filters", name, entry))
+
+    def purge(self, name: str) -> None:
+        """Of a filter that the config has dropped."""
+        del self.entries[name]
+        owned = [Delete(table, "owner = ?", (name,)) for table in ("snapshots", "early")]
+        self.database.write([delete("filters", name), *owned])
 
     def collect(
-        self, receipt: Receipt, subscriptions: list[str], *, fold: bool = False
-    ) -> list[Statement]:
-        """One transaction that makes the present durable."""
-        statements, self._unwritten = self._unwritten, []
-        for ledger in self._ledgers.values():
-            self._sequence += 1
-            statements += ledger.statements(self._sequence, fold=fold)
-        if receipt.record:
-            statements.append(
-                ("REPLACE INTO deliveries VALUES (?, ?)", (receipt.number, receipt.record))
-            )
-        if receipt.dropped_through > self._dropped_through:
-            self._dropped_through = receipt.dropped_through
-            statements.append(
-                ("DELETE FROM deliveries WHERE number <= ?", (receipt.dropped_through,))
-            )
-        add, remove = "REPLACE INTO uncleared VALUES (?)", "DELETE FROM uncleared WHERE topic = ?"
-        statements += [
-            (add if due else remove, (topic,)) for topic, due in receipt.uncleared.items()
+        self, receipt: Receipt, subscriptions: list[str], heard_until: float, *, exact: bool = False
+    ) -> list[Write]:
+        """One transaction that makes the present durable. With `exact`, `heard_until` is too."""
+        writes, self._unwritten = self._unwritten, []
+        for journal in self._journals.values():
+            writes += journal.writes()
+        early, self.early.unsaved = self.early.unsaved, {}
+        writes += [
+            put("early", number, reading, reading.filter) if reading else delete("early", number)
+            for number, reading in early.items()
         ]
+        writes += self._of_session(receipt)
         if subscriptions != self.subscriptions:
             self.subscriptions = subscriptions
-            statements.append(set_setting("subscriptions", subscriptions))
-        return statements
+            writes.append(put("settings", "subscriptions", subscriptions))
+        drift = heard_until - self.heard_until
+        if drift < 0 or (exact and drift) or (writes and drift > HEARD_RESOLUTION):
+            self.heard_until = heard_until
+            writes.append(put("settings", "heard_until", heard_until))
+        return writes
 
-
-def _same(first: object, second: object) -> bool:
-    """Unlike `==`, this minds the order of keys, which is the order of the stored columns."""
-    return msgspec.msgpack.encode(first) == msgspec.msgpack.encode(second)
+    def _of_session(self, receipt: Receipt) -> list[Write]:
+        writes: list[Write] = [
+            put("uncleared", topic, None) if is_due else delete("uncleared", topic)
+            for topic, is_due in receipt.uncleared.items()
+        ]
+        if receipt.group:
+            writes.append(Put("deliveries", receipt.number, receipt.group))
+        if receipt.dropped_through > self._dropped_through:
+            self._dropped_through = receipt.dropped_through
+            writes.append(Delete("deliveries", "key <= ?", (receipt.dropped_through,)))
+        return writes

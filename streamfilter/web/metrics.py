@@ -15,12 +15,12 @@ from prometheus_client.core import (
 from prometheus_client.utils import floatToGoString
 
 from streamfilter.durations import SECOND
-from streamfilter.engine.events import BELIEF, STATE
-from streamfilter.engine.watch import SURPRISE_EDGES
+from streamfilter.engine.overview import SURPRISE_EDGES
 from streamfilter.messages.filter import REASONS, Filter
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 from streamfilter.web.monitor import SECONDS_EDGES, Monitor
 
+MAX_SERIES = 500_000  # of one filter's entities
 _PROCESS = ProcessCollector(registry=None)
 _BUILD = [version("streamfilter"), platform.python_version()]
 
@@ -51,12 +51,12 @@ class Scrape:
         surprise = HistogramMetricFamily(
             "streamfilter_surprise", "-ln P(each message's evidence | the past).", labels=["filter"]
         )
-        for name, active in monitor.filters.items():
+        for name, active in monitor.pipeline.filters.items():
             samples = [*_totals(active), *_beliefs(active, monitor.metric_entities, now)]
             for family, labels, value in samples:
                 families[family].add_metric([name, *labels], value)
-            *counts, total = active.watch.surprises.tolist()
-            surprise.add_metric([name], _buckets(SURPRISE_EDGES, counts), total)
+            counts, (total,) = active.overview.surprises
+            surprise.add_metric([name], _buckets(SURPRISE_EDGES, counts.tolist()), total)
         self._families: list[Metric] = [*families.values(), surprise, *_own(monitor)]
 
     def collect(self) -> Iterable[Metric]:
@@ -104,7 +104,7 @@ def _totals(active: Filter) -> Iterator[tuple[str, list[str], float]]:
 
 
 def _beliefs(active: Filter, limit: int, now: float) -> Iterator[tuple[str, list[str], float]]:
-    states, settings = active.plan.model.states.names, active.plan.settings
+    states, settings = active.plan.model.published.names, active.plan.settings
     columns = [("belief", [state]) for state in states]
     columns += [
         ("prediction", [state, horizon]) for horizon in settings.horizons for state in states
@@ -112,8 +112,12 @@ def _beliefs(active: Filter, limit: int, now: float) -> Iterator[tuple[str, list
     columns += [
         ("reach", [states[i], horizon]) for horizon in settings.horizons for i in settings.reach
     ]
-    updates = active.engine.project(active.watch.foremost(active.watch.seen(), limit), now)
-    for entity, report in zip(updates.entities, updates.reports.tolist(), strict=True):
-        yield "state", [entity, active.states[int(report[STATE])]], 1
-        for (family, labels), value in zip(columns, report[BELIEF:], strict=False):
+    rows = active.overview.foremost(active.overview.seen(), min(limit, MAX_SERIES // len(columns)))
+    updates = active.engine.project(rows, now)
+    summaries, numbers = updates.reports
+    for entity, state, shares in zip(
+        updates.readings.entities, summaries["state"], numbers.tolist(), strict=True
+    ):
+        yield "state", [entity, active.states[state]], 1
+        for (family, labels), value in zip(columns, shares, strict=False):
             yield family, [entity, *labels], value

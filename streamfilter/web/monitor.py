@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streamfilter.errors import quoted
 from streamfilter.logs import Throttled
-from streamfilter.messages.filter import Filter
+from streamfilter.messages.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -43,25 +43,17 @@ class Timings:
 
 
 class Monitor:
-    def __init__(self, metric_entities: int) -> None:
-        self.metric_entities = metric_entities
-        self.filters: dict[str, Filter] = {}
+    def __init__(self, pipeline: Pipeline, now: Callable[[], float], metric_entities: int) -> None:
+        self.pipeline, self.now, self.metric_entities = pipeline, now, metric_entities
         self.latency, self.commits = Timings(), Timings()
         self.rejections: deque[Rejection] = deque(maxlen=50)
         self.gauges: list[Gauge] = []
         self.is_ready: Callable[[], bool] = lambda: False
         self._warn = Throttled(log)
 
-    def show(self, filters: list[Filter]) -> None:
-        """Replace the filters. Those that keep their name keep their counts."""
-        for new in filters:
-            if old := self.filters.get(new.plan.name):
-                new.tally, new.watch.surprises = old.tally, old.watch.surprises
-        self.filters = {new.plan.name: new for new in filters}
-
     def note_batch(self, messages: int, seconds: float) -> None:
         self.latency.add(seconds, messages)
-        for name, active in self.filters.items():
+        for name, active in self.pipeline.filters.items():
             if active.inbox.ignored and not (active.tally.ignored or active.tally.applied):
                 log.info(
                     "%s ignored its first message: it was retained, or lacked the input's fields",

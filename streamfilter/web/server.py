@@ -12,7 +12,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
 
-from streamfilter.clock import now
 from streamfilter.errors import UserError, quoted
 from streamfilter.messages.filter import Filter
 from streamfilter.web import access, views
@@ -35,7 +34,7 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
     routes = web.RouteTableDef()
 
     def filter_of(request: web.Request) -> Filter:
-        if active := monitor.filters.get(request.match_info["filter"]):
+        if active := monitor.pipeline.filters.get(request.match_info["filter"]):
             return active
         raise web.HTTPNotFound(text="no such filter\n")
 
@@ -55,14 +54,14 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
 
     @routes.get("/metrics")
     async def metrics(request: web.Request) -> web.Response:
-        text = await asyncio.to_thread(generate_latest, Scrape(monitor, now()))
+        text = await asyncio.to_thread(generate_latest, Scrape(monitor, monitor.now()))
         return web.Response(
             body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         )
 
     @routes.get("/api")
     async def overview(request: web.Request) -> web.Response:
-        return _json(views.overview(monitor, now()))
+        return _json(views.overview(monitor, monitor.now()))
 
     @routes.get("/api/{filter}")
     async def listing(request: web.Request) -> web.Response:
@@ -70,7 +69,7 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
         if not (page.isdecimal() and len(page) < 10 and int(page)):
             raise web.HTTPBadRequest(text="page must be a number from 1\n")
         search = request.query.get("search", "")
-        return _json(await views.listing(filter_of(request), search, int(page), now()))
+        return _json(await views.listing(filter_of(request), search, int(page), monitor.now()))
 
     @routes.get(r"/api/{filter}/{entity:[\s\S]+}")
     async def entity(request: web.Request) -> web.Response:
@@ -78,7 +77,9 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
         row = active.engine.entities.rows.get(request.match_info["entity"])
         if row is None:
             raise web.HTTPNotFound(text="no such entity\n")
-        return _json(views.entity(active, row, now(), with_history="history" in request.query))
+        return _json(
+            views.entity(active, row, monitor.now(), with_history="history" in request.query)
+        )
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

@@ -24,13 +24,13 @@ def overview(monitor: Monitor, now: float) -> dict[str, Any]:
         "filters": [
             {
                 "name": name,
-                "states": active.plan.model.states.names,
+                "states": active.plan.model.published.names,
                 "step": active.plan.model.step / SECOND,
                 "entities": active.census(),
                 "messages": active.tally.applied,
                 "rejected": active.tally.rejected.total(),
             }
-            for name, active in monitor.filters.items()
+            for name, active in monitor.pipeline.filters.items()
         ],
         "rejections": [rejection._asdict() for rejection in reversed(monitor.rejections)],
     }
@@ -44,10 +44,10 @@ async def listing(active: Filter, search: str, page: int, now: float) -> dict[st
         part = names[start : start + _NAMES_AT_ONCE]
         matches += [row for row, name in enumerate(part, start) if search in name.casefold()]
         await asyncio.sleep(0)
-    rows = active.watch.seen(np.array(matches, np.int64) if search else None)
+    rows = active.overview.seen(np.array(matches, np.int64) if search else None)
     pages = max(1, -(-len(rows) // PAGE_SIZE))
     page = min(page, pages)
-    shown = active.watch.foremost(rows, page * PAGE_SIZE)[(page - 1) * PAGE_SIZE :]
+    shown = active.overview.foremost(rows, page * PAGE_SIZE)[(page - 1) * PAGE_SIZE :]
     beliefs = _beliefs(active, shown, now)
     return {"total": len(rows), "page": page, "pages": pages, "entities": beliefs}
 
@@ -56,16 +56,19 @@ def entity(active: Filter, row: int, now: float, *, with_history: bool) -> dict[
     (view,) = _beliefs(active, np.array([row]), now)
     view["evidence"] = _evidence(active, row, now)
     if with_history:
+        marks, beliefs = active.overview.history(row)
         view["history"] = [
-            {"time": mark[0] / SECOND, "state": active.states[int(mark[1])], "belief": mark[2:]}
-            for mark in active.watch.history(row)[-HISTORY_POINTS:].round(4).tolist()
-        ]
+            {"time": time / SECOND, "state": active.states[state], "belief": belief}
+            for time, state, belief in zip(
+                marks["time"].tolist(), marks["state"], beliefs.round(4).tolist(), strict=True
+            )
+        ][-HISTORY_POINTS:]
     return view
 
 
 def _beliefs(active: Filter, rows: Ints, now: float) -> list[dict[str, Any]]:
     updates = active.engine.project(rows, now)
-    payloads = active.encoder.payloads(updates.entities, updates.reports)
+    payloads = active.encoder.payloads(updates.readings.entities, updates.reports)
     return list(map(msgspec.json.decode, payloads))
 
 
@@ -81,8 +84,10 @@ def _evidence(active: Filter, row: int, now: float) -> dict[str, Any]:
         (scores,), pull = sensor.log_likelihoods(basis[None]), None
         if not np.isnan(basis).all() and scores.max() > -np.inf:
             shares = normalised(np.exp(scores - scores.max())).round(6).tolist()
-            pull = dict(zip(model.states.names, shares, strict=True))
+            pull = dict(zip(model.published.names, shares, strict=True))
         values = {channel.name: channel.show(latest) for channel in sensor.channels(column)}
+        if sensor.reduce == "count":  # what it keeps of a value only tells it from others
+            values = {name: None if value is None else 1.0 for name, value in values.items()}
         evidence[sensor.name] = {
             "value": values.get(sensor.name, values),
             "pull": pull,

@@ -10,7 +10,7 @@ def test_a_backlog_outlives_a_restart_of_both(stack, launch, tmp_path):
     daemon.stop()
     with Client(broker.port) as client:
         for i in range(3000):
-            client.send("sensors/a/umbrella", "true", wait=i == 2999)
+            client.send("sensors/a/umbrella", "true", wait=i == 2999, qos=int(i > 0))
     broker.stop()
     broker.start()
     daemon.start()

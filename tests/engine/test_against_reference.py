@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -50,7 +50,9 @@ def timelines(gaps):
         times = T0 + np.cumsum([gap for gap, _ in entries])
         return [(float(time), reading) for time, (_, reading) in zip(times, entries, strict=True)]
 
-    return st.lists(st.tuples(gaps, values), min_size=1, max_size=12).map(accumulate)
+    first = st.tuples(gaps, values.filter(lambda reading: set(reading.values()) != {None}))
+    rest = st.lists(st.tuples(gaps, values), max_size=11)
+    return st.builds(lambda first, rest: accumulate([first, *rest]), first, rest)
 
 
 def build(setup, **keys):
@@ -118,6 +120,7 @@ def test_repeats_and_order_within_late_change_nothing(setup, timeline, random):
     tidy, untidy = build(setup, lag=3)[0], build(setup, lag=3)[0]
     tidy.send_all(messages(timeline), ARRIVAL)
     delayed = sorted(timeline * 2, key=lambda reading: reading[0] + random.uniform(0, LATE))
+    assume(set(delayed[0][1].values()) != {None})  # which would start no entity
     assert len(untidy.send_all(messages(delayed), ARRIVAL)) == len(timeline)
     assert untidy.look("e", ARRIVAL) == tidy.look("e", ARRIVAL)
 
@@ -129,9 +132,12 @@ def test_lag_is_the_offline_answer_on_the_readings_so_far(setup, timeline, lag):
     model, first = bench.engine.model, max(last["step"] - lag, 1)
     table = {name: [reading.get(name, "") for _, reading in timeline] for name in TYPES}
     source = Source(
-        in_memory(table | {"t": [time for time, _ in timeline]}), model, Options(time="t")
+        in_memory(table | {"t": [time for time, _ in timeline]}),
+        model,
+        bench.engine.settings,
+        Options(time="t"),
     )
-    steps = arrange(model, source.whole(), LATE).sequences
+    steps = arrange(model, source.settings, source.whole()).sequences
     assert len(steps.values) == last["step"]
     assert last["smoothed"]["step"] == first
     assert shares(last["smoothed"]) == pytest.approx(
@@ -158,3 +164,18 @@ def test_a_held_sensor_may_repeat_itself_or_speak_on_change(reduce, stretches):
         bench.send_all(messages(timeline), timeline[-1][0])
         looks.append(bench.look("e", T0 + 300))
     assert looks[0] == looks[1]
+
+
+@given(setups, timelines(forwards), st.lists(st.sampled_from([None, 0.1, 0.6]), min_size=12))
+def test_gaps_are_the_references(setup, timeline, shares_heard):
+    bench, reference = build(setup | {"timed": True})
+    following = [time for time, _ in timeline[1:]] + [timeline[-1][0] + 600]
+    for (time, reading), then, share in zip(timeline, following, shares_heard, strict=False):
+        (belief,) = bench.send("in/e", {"t": time} | reading, time, qos=0)
+        reference.offer(time, reading, time)
+        assert_agrees(belief, reference.at())
+        if share:
+            began = round(time + share * (then - time), 3)
+            bench.outage(began, then)
+            reference.gap(began)
+    assert_agrees(bench.look("e", following[-1]), reference.at(following[-1]))

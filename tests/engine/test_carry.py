@@ -3,15 +3,13 @@ import itertools
 import pytest
 
 from streamfilter.engine.carry import carry_over
-from streamfilter.engine.engine import Engine
 from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan, shares
 
 STAMPED = [{"topic": "in/{entity}", "time": "t"}]
 
 
 def carried(bench, new_plan):
-    engine = Engine(new_plan.model, new_plan.settings)
-    losses = carry_over(bench.engine, engine)
+    engine, losses = carry_over(bench.engine.entities, new_plan.model, new_plan.settings)
     return Bench(new_plan, engine), losses
 
 
@@ -25,12 +23,48 @@ def test_beliefs_follow_state_names():
     assert len(losses) == 1 and "umbrella" in losses[0]
 
 
-def test_a_state_that_is_gone_is_reported_and_replaced():
+def test_a_renamed_state_keeps_its_belief():
     old = Bench(plan())
     old.send("in/e", {"umbrella": True})
     new, losses = carried(old, plan(UMBRELLA | {"states": ["wet", "dry"]}))
-    assert new.look("e", T0)["state"] == "dry"
-    assert "'rain'" in losses[0]
+    belief = new.look("e", T0)
+    assert (belief["state"], belief["belief"]["wet"], losses) == ("wet", 0.818182, [])
+
+
+@pytest.mark.parametrize(
+    ("states", "next_state"),
+    [
+        (["idle", "rinse", "spin"], "rinse"),
+        (["off", "running"], "running"),
+        (["idle", "fault"], "fault"),
+    ],
+)
+def test_an_entity_whose_state_is_gone_is_unknown_until_heard(states, next_state):
+    def machine(names):
+        chances = [0.001] + [0.9 / i for i in range(1, len(names))]
+        sensors = {"on": {"type": "boolean", "p": chances, "hold": "1h"}}
+        model = {"states": names, "step": "1m", "dwell": ["1h"] * len(names), "sensors": sensors}
+        return plan(model, switch_at=0.95, switch_after="5m")
+
+    old = Bench(machine(["idle", "washing", "fault"]))
+    old.send("in/e", {"on": True})
+    old.send("in/e", {"on": True}, T0 + 600)
+    new, losses = carried(old, machine(states))
+    new.tick(T0 + 601)
+    new.send("in/e", {"on": True}, T0 + 660)
+    assert (old.states, new.states) == (["washing"], ["unknown", next_state])
+    assert any("'washing'" in loss for loss in losses)
+
+
+def test_a_held_word_keeps_its_meaning_among_other_words():
+    def television(**chances):
+        even = dict.fromkeys(chances, 1 / len(chances))
+        return with_motion(type="categorical", p=[even, chances], hold="1h")
+
+    old, fresh = Bench(television(off=0.1, on=0.9)), Bench(television(mute=0.1, on=0.8, off=0.1))
+    for bench in (old, fresh):
+        bench.send("in/e", {"motion": "on"})
+    assert carried(old, fresh.filter.plan)[0].look("e", T0 + 60) == fresh.look("e", T0 + 60)
 
 
 def test_holds_and_late_readings_survive_a_new_sensor():

@@ -34,7 +34,7 @@ def test_one_gap_equals_its_steps(seed, switch_at, switch_after, is_held):
         },
     }
     rules = {"switch_at": switch_at, "switch_after": f"{switch_after}s", "lag": 2}
-    first = ("in/e", {"t": T0, "held": True if is_held else None}, False)
+    first = ("in/e", {"t": T0, "held": True if is_held else None, "idle": True}, False)
     ends = []
     for seconds in ([gap], range(1, gap + 1)):
         bench = Bench(plan(model, [{"topic": "in/{entity}", "time": "t"}], **rules))

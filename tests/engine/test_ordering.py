@@ -1,7 +1,7 @@
 import pytest
 
-from streamfilter.engine.ordering import MAX_PENDING
-from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan
+from streamfilter.engine.screening import MAX_PENDING
+from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan, preset
 
 STAMPED = [{"topic": "in/{entity}", "time": "t"}]
 
@@ -92,3 +92,38 @@ def test_an_unstamped_message_in_a_backlog_costs_no_stamped_reading(unstamped):
         ends.append((bench.look("e", T0 + 2000), bench.problems))
     assert ends[0] == ends[1]
     assert ends[0][0]["state"] == "occupied"
+
+
+def test_different_things_under_one_stamp_are_each_counted():
+    tags = {"type": "poisson", "rate": [0.1, 3], "reduce": "count"}
+    bench = Bench(plan(ROOM | {"sensors": {"tag": tags}}, STAMPED))
+    seen = ["alice", "bob", "carol", "alice", "BOB"]
+    assert len(bench.send_all([("in/e", {"t": T0, "tag": name}, False) for name in seen])) == 3
+    assert bench.engine.entities.arrays["holds"]["reduced"][0, 0, 0] == 3
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_who_gets_the_last_place_does_not_depend_on_batches(size):
+    bench = Bench(plan(UMBRELLA, STAMPED, max_entities=1))
+    stamps = {"wild": T0 + 10**6, "good": T0, "extra": T0}
+    messages = [(f"in/{name}", {"t": t, "umbrella": True}, False) for name, t in stamps.items()]
+    for start in range(0, 3, size):
+        bench.send_all(messages[start : start + size])
+    assert (list(bench.engine.entities.rows), bench.problems) == (
+        ["good"],
+        ["future", "max_entities"],
+    )
+
+
+def test_with_a_step_a_missing_value_creates_no_entity():
+    bench = Bench(preset("occupancy"))
+    bench.send("zigbee2mqtt/hall/get", {"occupancy": ""})
+    bench.send("zigbee2mqtt/hall/set", {"occupancy": "toggle"})
+    assert (bench.retained, len(bench.engine.entities)) == ([], 0)
+
+
+def test_a_reset_clears_the_topics_of_an_entity_that_is_not_known():
+    bench = Bench(plan(homeassistant=True))
+    bench.send("streamfilter/f/hall/reset", b"")
+    assert dict(bench.retained).keys() > {"streamfilter/f/hall/state", "streamfilter/f/hall/belief"}
+    assert set(dict(bench.retained).values()) == {b""}

@@ -42,4 +42,4 @@ def test_rates_give_scipys_exponential_with_exact_zeros(scale):
 
 def test_reach_is_the_chance_of_any_visit():
     chain = Chain(np.array([1.0, 0]), np.array([[0.9, 0.1], [1, 0]]))
-    assert chain.reach(1, 3) == pytest.approx([1 - 0.9**3, 1])
+    assert chain.reach(np.arange(len(chain.initial)) == 1, 3) == pytest.approx([1 - 0.9**3, 1])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamfilter.engine import events
+from streamfilter.engine.reports import Reports, Summary
 from streamfilter.messages.publishing.encode import Encoder
 from tests.support.models import T0, UMBRELLA, Bench, plan
 
@@ -28,12 +28,8 @@ def test_the_documented_payload():
 def test_any_name_and_number_is_json(name, share, surprise, step):
     states = ['a"\\', "é" * 40]
     filter_plan = plan(UMBRELLA | {"states": states}, predict=[])
-    report = np.zeros((1, events.BELIEF + 2))
-    report[0, [events.STEP, events.STATE, events.SURPRISE, events.BELIEF]] = (
-        step,
-        1,
-        surprise,
-        share,
+    report = Reports(
+        Summary.table(1, step=step, state=1, surprise=surprise), np.array([[share, 0]])
     )
     belief = json.loads(Encoder(filter_plan.model, filter_plan.settings).lines([name], report))
     assert (belief["entity"], belief["step"], belief["state"]) == (name, step, states[1])

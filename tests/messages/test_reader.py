@@ -46,12 +46,54 @@ topics = st.sampled_from(
 @given(st.lists(st.tuples(topics, payloads, st.booleans()), min_size=1, max_size=20))
 def test_any_message_is_harmless_and_the_shortcut_changes_nothing(messages):
     quick, careful = Bench(plan(MODEL, INPUTS)), Bench(plan(MODEL, INPUTS))
-    for reader in careful.router._readers:
+    for reader in careful.pipeline.router._readers:
         reader._shortcut = None
     beliefs = quick.send_all(messages)
     assert (beliefs, quick.problems) == (careful.send_all(messages), careful.problems)
     for belief in beliefs:
         assert math.isclose(sum(shares(belief)), 1, abs_tol=2e-6)
+
+
+typed = {
+    "x": st.floats(-9, 9) | st.integers(-9, 9),
+    "n": st.integers(0, 9),
+    "umbrella": st.booleans(),
+}
+usual_messages = st.one_of(
+    st.tuples(
+        st.just("flat/e"),
+        st.fixed_dictionaries(
+            {"x": typed["x"]},
+            optional={
+                "n": typed["n"],
+                "umbrella": typed["umbrella"],
+                "other": scalars.filter(lambda s: isinstance(s, int)),
+            },
+        ),
+    ),
+    st.tuples(
+        st.just("deep/e"),
+        st.fixed_dictionaries(
+            {
+                "t": st.sampled_from([T0, T0 * 1000 + 1, "2026-09-21T14:13:20Z"]),
+                "umbrella": typed["umbrella"],
+            },
+            optional={"a": st.fixed_dictionaries({}, optional=typed)},
+        ),
+    ),
+    *(st.tuples(st.just(f"bare/e/{name}"), values) for name, values in typed.items()),
+)
+
+
+@given(st.lists(usual_messages, min_size=1, max_size=5))
+def test_the_shortcut_reads_usual_messages_by_itself_and_as_the_long_way_does(messages):
+    quick, careful = Bench(plan(MODEL, INPUTS)), Bench(plan(MODEL, INPUTS))
+    for reader in quick.pipeline.router._readers:
+        reader._read_anything = None
+    for reader in careful.pipeline.router._readers:
+        reader._shortcut = None
+    messages = [(topic, payload, False) for topic, payload in messages]
+    assert quick.send_all(messages) == careful.send_all(messages) != []
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.connector import Connector
+from streamfilter.mqtt.hearing import QUIET, Hearing
 from streamfilter.mqtt.link import LinkError, Login
 from streamfilter.mqtt.session import Session
 from tests.support.processes import Client, Mosquitto, free_port, retained
@@ -25,18 +26,30 @@ class Rig:
         port = websocket if scheme == "ws" else self.mosquitto.port
         self.broker = Broker(scheme, "127.0.0.1", port, "/mqtt", protocol=version)
         self.client = stack.enter_context(Client(self.mosquitto.port))
-        self.batches = []
+        self.batches, self.caught_up = [], []
+
+    def on_messages(self, batch):
+        self.batches += [batch] if batch.topics else []
+
+    def on_deaf(self, seconds_ago):
+        pass
+
+    def on_reconnected(self, *, has_backlog):
+        return has_backlog
+
+    def on_caught_up(self, *, missed_some):
+        self.caught_up.append((len(self.payloads), missed_some))
 
     @property
     def payloads(self):
         return [payload for batch in self.batches for payload in batch.payloads]
 
     @asynccontextmanager
-    async def connected(self, records=(), subscribed=(), wanted=("in/#",)):
-        session = Session(list(records), [], self.batches.append, lambda: None)
-        login = Login("conformance", "streamfilter/status")
-        connector = Connector(self.broker, login, session, list(subscribed), lambda: None)
-        connector.want(list(wanted), set())
+    async def connected(self, groups=(), subscribed=(), wanted=("in/#",)):
+        login = Login("conformance", "streamfilter/status", "streamfilter/marker")
+        session = Session(list(groups), [], Hearing(self, login.marker_topic), lambda: None)
+        connector = Connector(self.broker, login, session, list(subscribed))
+        connector.want([*wanted, login.marker_topic], set())
         task = asyncio.create_task(connector.run())
         try:
             await until(lambda: connector.ready)
@@ -87,9 +100,44 @@ async def test_what_is_not_acknowledged_comes_again_unless_it_was_recorded(rig):
         session.acknowledge(receipts[0])
     rig.client.send("in/a", "while away")
     rig.batches.clear()
-    async with rig.connected([receipts[1].record]):
+    async with rig.connected([receipts[1].group]):
         await until(lambda: b"while away" in rig.payloads)
     assert rig.payloads == [b"neither", b"while away"]
+
+
+async def acknowledging_until(session, condition):
+    await until(lambda: session.acknowledge(session.receipt()) or condition())
+
+
+async def test_the_end_of_the_backlog_is_found_at_once(rig):
+    async with rig.connected():
+        pass
+    for i in range(300):
+        rig.client.send("in/a", str(i), wait=i == 299)
+    async with rig.connected() as session:
+        began = time.monotonic()
+        rig.client.send("in/a", "live")
+        await acknowledging_until(session, lambda: len(rig.payloads) == 301 and rig.caught_up[1:])
+    assert rig.caught_up[1] in [(300, False), (301, False)]
+    assert time.monotonic() - began < QUIET
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+@pytest.mark.parametrize("queue", [1000, 0], ids=["refuses", "hangs-up"])
+async def test_the_end_is_found_by_pings_where_the_marker_is_denied(
+    stack, tmp_path, version, queue
+):
+    (tmp_path / "acl").write_text("topic in/#\ntopic streamfilter/status\n")
+    rig = Rig(
+        stack, tmp_path, "mqtt", version, f"acl_file {tmp_path}/acl\nmax_queued_messages {queue}"
+    )
+    async with rig.connected():
+        pass
+    for i in range(300):
+        rig.client.send("in/a", str(i), wait=i == 299)
+    async with rig.connected() as session:
+        await acknowledging_until(session, lambda: rig.caught_up[1:])
+    assert rig.caught_up[1] == (300, False)
 
 
 async def test_a_ping_lets_the_record_go(rig):

@@ -7,14 +7,14 @@ def sent_by(outbox, window):
     return sent
 
 
-def test_an_unconfirmed_state_goes_again_unless_it_was_replaced():
+def test_what_is_unconfirmed_goes_again_except_a_state_which_may_be_wrong():
     outbox = Outbox([])
-    for topic in "abc":
-        outbox.retain(topic, b"old")
-    assert len(sent_by(outbox, 2)) == 2
-    outbox.retain("a", b"new")
+    outbox.queue("a", b"belief", False)
+    for topic, payload in (("b", b"idle"), ("c", b""), ("d", b"idle")):
+        outbox.retain(topic, payload)
+    assert len(sent_by(outbox, 3)) == 3
     outbox.recall()
-    assert sent_by(outbox, 9) == [("b", b"old"), ("c", b"old"), ("a", b"new")]
+    assert sent_by(outbox, 9) == [("a", b"belief"), ("c", b"")]
 
 
 def test_clearing_follows_what_it_erases_and_is_remembered_until_confirmed():

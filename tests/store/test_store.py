@@ -1,36 +1,23 @@
-import shutil
+import json
+import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from streamfilter.engine.records import Record
 from streamfilter.errors import UserError
 from streamfilter.mqtt.session import Receipt
-from streamfilter.store import ledger
+from streamfilter.store import journal
+from streamfilter.store.files import ask
+from streamfilter.store.rows import Delete, put
 from streamfilter.store.store import Store
-from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan
-from tests.support.processes import ROOT
+from tests.support.models import ROOM, T0, UMBRELLA, Bench, config, plan
+from tests.support.stores import Kept, everything
 
-NOTHING = Receipt(None, [], 0, None, 0, {})
 STAMPED = [{"topic": "in/{entity}", "time": "t"}]
-
-
-class Kept:
-    def __init__(self, path, filter_plan):
-        self.store = Store(path)
-        engines, self.obsolete = self.store.adopt({filter_plan.name: filter_plan})
-        self.bench = Bench(filter_plan, engines[filter_plan.name])
-
-    def commit(self, fold=False):
-        self.store.database.write(self.store.collect(NOTHING, [], fold=fold))
-
-    def close(self):
-        self.store.database.close()
-
-
-def everything(bench, at):
-    return {name: bench.look(name, at) for name in bench.engine.entities.rows}
 
 
 def traffic(random, second, entities=60):
@@ -49,9 +36,8 @@ def traffic(random, second, entities=60):
 
 @pytest.mark.parametrize("filter_plan", [plan(UMBRELLA), plan(ROOM), plan(ROOM, STAMPED, lag=2)])
 def test_reopening_at_any_commit_equals_never_stopping(tmp_path, monkeypatch, filter_plan):
-    monkeypatch.setattr(ledger, "PAGE_ROWS", 4)
-    monkeypatch.setattr(ledger, "BATCH_COST", 0)
-    monkeypatch.setattr(ledger, "LEAST_BETWEEN_SWEEPS", 20)
+    monkeypatch.setattr(journal, "PIECE_BYTES", 1500)
+    monkeypatch.setattr(journal, "LEAST_BETWEEN_SWEEPS", 0)
     random, unbroken = np.random.default_rng(0), Bench(filter_plan)
     kept = Kept(tmp_path / "store.db", filter_plan)
     for second in range(0, 3000, 10):
@@ -59,8 +45,11 @@ def test_reopening_at_any_commit_equals_never_stopping(tmp_path, monkeypatch, fi
         assert kept.bench.send_all(messages, T0 + second) == unbroken.send_all(
             messages, T0 + second
         )
+        if random.random() < 0.05:
+            for bench in (kept.bench, unbroken):
+                bench.outage(T0 + second + 1, T0 + second + 9, kept=False)
         if random.random() < 0.7:
-            kept.commit(fold=random.random() < 0.03)
+            kept.commit()
             if random.random() < 0.15:
                 kept.close()
                 kept = Kept(tmp_path / "store.db", filter_plan)
@@ -84,20 +73,17 @@ def test_sensors_listed_in_another_order_keep_their_values(tmp_path):
 
 
 def test_its_size_follows_entities_not_messages(tmp_path):
-    journal = []
     with closing(Kept(tmp_path / "store.db", plan())) as kept:
         for _ in range(200):
             kept.bench.send_all([(f"in/{i}", b'{"umbrella":true}', False) for i in range(2000)])
             kept.commit()
-            journal += kept.store.database.rows("SELECT count(*) FROM journal")
-    assert max(journal) < (30,)
     assert (tmp_path / "store.db").stat().st_size < 3 * 2**20
 
 
 def filled(path):
     with closing(Kept(path, plan())) as kept:
         kept.bench.send_all([(f"in/{i}", {"umbrella": True}, False) for i in range(500)])
-        kept.commit(fold=True)
+        kept.commit()
     return path
 
 
@@ -113,6 +99,7 @@ def test_a_dropped_filter_keeps_its_beliefs_and_clears_its_topics(tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
+        lambda content: b"",
         lambda content: b"not a database" * 100,
         lambda content: content[: len(content) // 2],
         lambda content: content[:-5000] + b"\x55" * 8 + content[-4992:],
@@ -123,7 +110,7 @@ def test_damage_is_reported_and_left_alone(tmp_path, damage):
     path = filled(tmp_path / "store.db")
     path.write_bytes(damaged := damage(path.read_bytes()))
     with pytest.raises(UserError, match=r"store\.db: is damaged"):
-        Store(path)
+        Kept(path, plan())
     assert path.read_bytes() == damaged
 
 
@@ -140,28 +127,131 @@ def test_a_newer_or_foreign_file_is_refused(tmp_path, pragma, message):
 
 
 def test_it_is_locked_synced_and_has_an_identity_of_its_own(tmp_path):
-    with (
-        closing(Store(tmp_path / "a.db").database) as a,
-        closing(Store(tmp_path / "b.db").database) as b,
-    ):
+    a, b = Store(tmp_path / "a.db"), Store(tmp_path / "b.db")
+    with closing(a.database), closing(b.database):
         assert a.client_id != b.client_id
-        assert [*a.rows("PRAGMA synchronous"), *a.rows("PRAGMA journal_mode")] == [(2,), ("wal",)]
+        asked = [
+            ask(a.database._connection, f"PRAGMA {p}") for p in ("synchronous", "journal_mode")
+        ]
+        assert asked == [2, "wal"]
         with pytest.raises(UserError, match="in use"):
             Store(tmp_path / "a.db")
 
 
-def test_format_1_opens_whole(tmp_path):
-    """The file has a page and a journal entry. It must never be made again."""
-    path = shutil.copy(ROOT / "tests/store/format-1.sqlite", tmp_path / "store.db")
-    filter_plan = plan(ROOM, STAMPED, lag=2)
-    unbroken = Bench(filter_plan)
-    for second in (0, 200):
-        unbroken.send_all(format_1_messages(second), T0 + second)
-    with closing(Kept(path, filter_plan)) as kept:
-        for bench in (kept.bench, unbroken):
-            bench.send("in/a", {"t": T0 + 150, "motion": False}, T0 + 201)
-        assert everything(kept.bench, T0 + 260) == everything(unbroken, T0 + 260)
+def test_a_flipped_bit_is_reported_or_harmless(tmp_path):
+    plans, path = [plan(ROOM, STAMPED), plan(name="g")], tmp_path / "store.db"
+
+    def contents():
+        with closing(Kept(path, *plans)) as kept:
+            store = kept.store
+            said = (
+                store.client_id,
+                store.heard_until,
+                store.deliveries,
+                store.uncleared,
+                store.entries,
+            )
+            return (
+                said,
+                dict(store.early._kept),
+                [everything(b, T0 + 99) for b in kept.benches.values()],
+            )
+
+    with closing(Kept(path, *plans, plan(name="e"))) as kept:
+        for second in (0, 10, 10**6):
+            for bench in kept.benches.values():
+                bench.send(f"in/{second}", {"t": T0 + second, "motion": 1, "umbrella": 1})
+            kept.commit(T0, Receipt(None, [], 1, b"\x91\x01", 0, {"a/b": True}))
+        kept.adopt(*plans)
+        kept.commit(T0)
+    whole, expected, reported = path.read_bytes(), contents(), 0
+    used = [i for i in range(len(whole)) if any(whole[max(i - 2, 0) : i + 3])]
+    random = np.random.default_rng(0)
+    for place in random.choice(used, int(os.environ.get("STREAMFILTER_FLIPS", 400))):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << int(random.integers(8))
+        path.write_bytes(damaged)
+        try:
+            assert contents() == expected, place
+        except UserError:
+            reported += 1
+    assert reported > 200
 
 
-def format_1_messages(second):
-    return [(f"in/{name}", {"t": T0 + second, "motion": name == "a"}, False) for name in "ab"]
+@pytest.mark.parametrize("ending", ["", "-wal"])
+def test_nothing_is_committed_to_a_file_that_is_gone(tmp_path, ending):
+    with closing(Kept(path := filled(tmp_path / "store.db"), plan())) as kept:
+        Path(f"{path}{ending}").unlink()
+        kept.bench.send("in/a", {"umbrella": True})
+        with pytest.raises(sqlite3.OperationalError, match="was deleted"):
+            kept.commit()
+
+
+def test_a_field_can_be_added_without_a_migration(tmp_path):
+    class Older(Record):
+        steps: int
+        retired: float
+        current: int
+
+    path = filled(tmp_path / "store.db")
+    with closing(Kept(path, plan())) as kept:
+        expected, entities = everything(kept.bench, T0), kept.bench.engine.entities
+        tracks = entities.arrays["tracks"]
+        older = Older.table(
+            len(tracks), steps=tracks["steps"][:, 0], current=tracks["current"][:, 0]
+        )
+        entities.arrays["tracks"] = older[:, None]
+        entities.layout.fields["tracks"] = [
+            (name, older.dtype[name].str) for name in older.dtype.names
+        ]
+        entities.note_change(entities.living())
+        kept.store.database.write(
+            [Delete("snapshots", "1", ()), put("filters", "f", kept.store.entries["f"])]
+        )
+        kept.commit()
+    for _ in range(2):
+        with closing(Kept(path, plan())) as kept:
+            assert everything(kept.bench, T0) == {
+                name: b | {"surprise": 0} for name, b in expected.items()
+            }
+            kept.commit()
+
+
+def test_a_dropped_filter_is_not_loaded_and_can_be_purged(run, tmp_path):
+    path = filled(tmp_path / "streamfilter.db")
+    Path("c.yaml").write_text(json.dumps({"filters": {"g": config("")["filters"]["f"]}}))
+    assert "run the daemon once" in run("purge", "c.yaml", "f", status=2)
+    for _ in range(2):
+        with closing(Kept(path, plan(name="g"))) as kept:
+            kept.commit()
+            assert list(kept.store._journals) == ["g"]
+    size = path.stat().st_size
+    run("purge", "c.yaml", "f")
+    assert path.stat().st_size < size / 2
+    with closing(Kept(path, plan())) as kept:
+        assert len(kept.bench.engine.entities) == 0
+
+
+@pytest.mark.parametrize(
+    "meanwhile", [plan(ROOM, name="other"), plan(ROOM, [{"topic": "moved/{entity}"}])]
+)
+def test_a_hold_ends_when_its_topic_is_no_longer_listened_to(tmp_path, meanwhile):
+    with closing(Kept(tmp_path / "store.db", plan(ROOM))) as kept:
+        kept.bench.send("in/e", {"motion": True})
+        kept.commit(T0 + 60)
+        kept.adopt(meanwhile)
+        kept.commit(T0 + 120)
+        kept.adopt(plan(ROOM))
+        assert kept.bench.look("e", T0 + 7200)["state"] == "empty"
+
+
+def test_readings_from_the_future_are_kept_across_a_restart(tmp_path):
+    for step in (0, 3600, 3600):
+        with closing(Kept(tmp_path / "store.db", plan(UMBRELLA, STAMPED))) as kept:
+            if step:
+                kept.bench.pipeline.step_clock(step * 1e6, (T0 + step) * 1e6)
+                assert kept.bench.look("e", T0 + step)["belief"]["rain"] == 0.818182
+            else:
+                kept.bench.send("in/e", {"t": T0 + 3600, "umbrella": True})
+            kept.commit()
+    assert not kept.store.early._kept

@@ -31,14 +31,16 @@ class Cluster:
         }
         self.section["settings"] = {"session.timeout.ms": 6000, "heartbeat.interval.ms": 500}
         topics = [self.section["input"], self.section["output"]]
-        if REAL:
-            admin = AdminClient({"bootstrap.servers": REAL})
-            for creation in admin.create_topics([NewTopic(topic, 4) for topic in topics]).values():
-                creation.result()
-        for topic in topics:  # the mock makes a topic, with 4 partitions, when asked about it
-            self.producer.list_topics(topic, timeout=20)
+        for topic in topics:
+            self.create(topic)
         self.consumer = Consumer({"bootstrap.servers": self.servers, "group.id": f"reader-{name}"})
         self.consumer.assign([TopicPartition(topics[1], partition, 0) for partition in range(4)])
+
+    def create(self, topic):
+        if REAL:
+            admin = AdminClient({"bootstrap.servers": REAL})
+            admin.create_topics([NewTopic(topic, 4)])[topic].result()
+        self.producer.list_topics(topic, timeout=20)  # the mock makes it, with 4 partitions
 
     def send(self, records, **options):
         for topic, payload in records:

@@ -1,15 +1,19 @@
 """Models and configs that many tests use, and filters driven without a broker."""
 
 import json
+from itertools import groupby
 
 import numpy as np
 
+from streamfilter.config import load_config
 from streamfilter.documents import convert
 from streamfilter.engine.engine import Engine
 from streamfilter.hmm.model import Hmm
-from streamfilter.messages.filter import Filter
+from streamfilter.messages.early import EarlyReadings
+from streamfilter.messages.pipeline import Pipeline
 from streamfilter.messages.plan import FilterSpec, read_plan
-from streamfilter.messages.router import Router
+from streamfilter.messages.router import Messages
+from tests.support.processes import ROOT
 
 UMBRELLA = {
     "states": ["rain", "dry"],
@@ -33,7 +37,7 @@ def config(url, protocol=None, model=UMBRELLA, inputs=(UMBRELLA_INPUT,), **keys)
 
 def plan(model=UMBRELLA, inputs=({"topic": "in/{entity}"},), name="f", **keys):
     spec = convert({"model": model, "inputs": list(inputs)} | keys, FilterSpec)
-    return read_plan(name, spec, Hmm.from_spec(spec.model), spec.model, "streamfilter")
+    return read_plan(name, spec, Hmm.from_spec(spec.model), "streamfilter")
 
 
 def random_gaussian(states, random, sensors=2):
@@ -52,48 +56,69 @@ def random_gaussian(states, random, sensors=2):
     }
 
 
+def micros(seconds):
+    return float(round(seconds * 1e6))
+
+
 class Bench:
-    """A filter fed by hand, with times in seconds."""
+    """A filter fed by hand, through the daemon's pipeline, with times in seconds."""
 
-    def __init__(self, plan, engine=None):
-        self.filter = Filter(plan, engine or Engine(plan.model, plan.settings))
+    def __init__(self, plan, engine=None, early=None):
+        self.pipeline = Pipeline(self._read, early or EarlyReadings())
+        self.pipeline.load([(plan, engine or Engine(plan.model, plan.settings))])
+        self.filter = self.pipeline.filters[plan.name]
         self.engine = self.filter.engine
-        self.router = Router([(plan, self.filter.inbox)])
-        self.retained, self.problems = [], []
+        self.retained, self.problems, self._beliefs = [], [], []
 
-    def send(self, topic, payload, at=T0, *, retained=False):
-        return self.send_all([(topic, payload, retained)], at)
+    def send(self, topic, payload, at=T0, *, retained=False, qos=1):
+        return self.send_all([(topic, payload, retained)], at, qos)
 
-    def send_all(self, messages, at=T0):
+    def send_all(self, messages, at=T0, qos=1):
         topics, payloads, flags = zip(*messages, strict=True)
         payloads = [p if isinstance(p, bytes) else json.dumps(p).encode() for p in payloads]
-        arrival, beliefs = float(round(at * 1e6)), []
-        for command in self.router.decode(topics, payloads, flags, arrival):
-            beliefs += self._read(self.filter.update(*self.filter.inbox.take(), arrival))
-            beliefs += self._read(self.filter.obey(command, arrival))
-        beliefs += self._read(self.filter.update(*self.filter.inbox.take(), arrival))
-        self.problems += [reason for reason, _, _ in self.filter.take_problems()]
-        return beliefs
+        self._beliefs = []
+        self.pipeline.receive(Messages(topics, payloads, flags, [qos] * len(topics)), micros(at))
+        self.problems += [problem.reason for problem in self.filter.take_problems()]
+        return self._beliefs
 
     def tick(self, at):
-        now = float(round(at * 1e6))
-        return self._read(self.filter.tick(self.filter.watch.due(now), now))
+        self._beliefs = []
+        self.filter.tick(self.filter.publications.due(micros(at)), micros(at))
+        return self._beliefs
+
+    def outage(self, start, end, backlog=(), *, kept=True):
+        """The connection is down, and then brings what the broker kept."""
+        self.pipeline.lose_hearing(micros(start))
+        self.tick(end)
+        self.pipeline.reconnect(micros(end), has_backlog=kept)
+        for message in backlog:
+            self.send_all([message], end)
+            self.tick(end)
+        self.pipeline.catch_up(missed_some=False)
+        self.tick(end)
 
     def look(self, entity, at):
         """As HTTP does, telling nobody."""
-        updates = self.engine.project(
-            np.array([self.engine.entities.rows[entity]]), float(round(at * 1e6))
-        )
-        return json.loads(self.filter.encoder.lines(updates.entities, updates.reports))
+        updates = self.engine.project(np.array([self.engine.entities.rows[entity]]), micros(at))
+        return json.loads(self.filter.encoder.lines([entity], updates.reports))
 
     @property
     def states(self):
         return [payload.decode() for topic, payload in self.retained if topic.endswith("/state")]
 
+    @property
+    def changes(self):
+        """The states without those that were only published again."""
+        return [state for state, _ in groupby(self.states)]
+
     def _read(self, outputs):
         self.retained += outputs.retained
-        return [json.loads(payload) for payload in outputs.beliefs]
+        self._beliefs += map(json.loads, outputs.beliefs)
 
 
 def shares(belief, key="belief"):
     return list(belief[key].values())
+
+
+def preset(name, filter=None):
+    return load_config(ROOT / f"config/{name}.yaml").plan(filter)

@@ -146,9 +146,11 @@ class Daemon(Process):
         return json.loads(body) if status == 200 else None
 
     def metric(self, name, **labels):
+        text = self.get("/metrics")[1]
+        assert f"# TYPE streamfilter_{name} " in text, "there is no such metric"
         return sum(
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for family in text_string_to_metric_families(text)
             for sample in family.samples
             if sample.name.removeprefix("streamfilter_") == name
             and labels.items() <= sample.labels.items()
@@ -174,9 +176,9 @@ class Client:
     def _queue(self, topic):
         return self._queues.setdefault(topic, queue.SimpleQueue())
 
-    def send(self, topic, payload="", *, retain=False, wait=True):
+    def send(self, topic, payload="", *, retain=False, wait=True, qos=1):
         text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
-        sent = self._paho.publish(topic, text, qos=1, retain=retain)
+        sent = self._paho.publish(topic, text, qos=qos, retain=retain)
         if wait:
             sent.wait_for_publish(20)
 

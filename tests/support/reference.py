@@ -34,6 +34,34 @@ class Reference:
     switch_after: float = 0
     readings: list = field(default_factory=list)
     watermark: float = -math.inf
+    gaps: list = field(default_factory=list)  # when each began, and the readings before it
+
+    def gap(self, time):
+        """Every hold that is in force ends here."""
+        if any(
+            reduced(
+                Sensor(None, hold=sensor.hold),
+                self._of(name, self.readings),
+                time,
+                time + 1e-6,
+                True,
+            )
+            is not None
+            for name, sensor in self.sensors.items()
+            if sensor.hold
+        ):
+            self.gaps.append((time, len(self.readings)))
+
+    def _of(self, name, readings):
+        """A sensor's readings, with a missing value at each gap."""
+        own = [(t, i, v[name]) for i, (t, v) in enumerate(readings) if name in v]
+        cuts = [(t, count - 0.5, None) for t, count in self.gaps if count <= len(readings)]
+        return [(t, value) for t, _, value in sorted(own + cuts, key=lambda entry: entry[:2])]
+
+    def _is_unheard(self, time):
+        """Whether a gap began before this time, with no value since."""
+        valued = [t for t, v in self.readings if t < time and set(v.values()) != {None}]
+        return any(valued[-1] <= began < time for began, _ in self.gaps)
 
     def offer(self, time, values, arrival):
         """Returns whether it counted."""
@@ -59,7 +87,8 @@ class Reference:
                     self._decide(self._update(prior, partial)[0], None)
             belief, surprise = self._update(prior, evidence)
             if closes_at is not None:
-                self._decide(belief, closes_at)
+                is_blind = set(evidence.values()) == {None} and self._is_unheard(closes_at)
+                self._decide(belief, closes_at, is_blind)
             prior = logsumexp(belief[:, None] + moves, axis=0)
         return len(steps), self.state, np.exp(belief), surprise
 
@@ -92,9 +121,7 @@ class Reference:
 
     def _evidence(self, readings, start, end, is_closed):
         return {
-            name: reduced(
-                sensor, [(t, v[name]) for t, v in readings if name in v], start, end, is_closed
-            )
+            name: reduced(sensor, self._of(name, readings), start, end, is_closed)
             for name, sensor in self.sensors.items()
         }
 
@@ -105,7 +132,7 @@ class Reference:
         total = logsumexp(joint)
         return (prior, None) if total == -math.inf else (joint - total, -total)
 
-    def _decide(self, log_belief, time):
+    def _decide(self, log_belief, time, is_blind=False):
         belief = np.exp(log_belief)
         leader = int(np.argmax(belief.round(12)))
         if self.state is None:
@@ -113,7 +140,9 @@ class Reference:
         elif leader == self.state or belief[leader] < self.switch_at:
             self.rival = self.rival if time is None else None
         else:
-            if time is not None and (self.rival is None or self.rival[0] != leader):
+            rest = self.initial @ np.linalg.matrix_power(self.transitions, 2**20)
+            must_hear = is_blind and not rest[leader] == rest.max() >= self.switch_at
+            if time is not None and (self.rival is None or self.rival[0] != leader or must_hear):
                 self.rival = leader, time
             if (0 if time is None else time - self.rival[1]) >= self.switch_after:
                 self.state, self.rival = leader, None

@@ -63,7 +63,7 @@ def test_clients_that_never_read_hold_nothing_up(broker, client, launch, stack):
     before = process.memory_info().rss
     for _ in range(5):
         stuck = stack.enter_context(socket.create_connection(("127.0.0.1", daemon.port)))
-        stuck.sendall(b"GET /api/f HTTP/1.1\r\nHost: test\r\n\r\n" * 2000)
+        stuck.sendall(b"GET /api/f HTTP/1.1\r\nHost: localhost\r\n\r\n" * 2000)
     for step in range(2, 50):
         client.send("sensors/0/umbrella", "true")
         eventually(lambda step=step: daemon.api("/f/0")["step"] == step)

@@ -1,5 +1,6 @@
 """What every sensor type provides."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
@@ -11,7 +12,7 @@ from streamfilter.documents import Section
 from streamfilter.durations import parse_duration
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.values import LARGEST, MISSING, MISSING_WORDS, Vocabulary, number, word
+from streamfilter.hmm.values import LARGEST, BadValue, Vocabulary, number, word
 
 Reduce = Literal["last", "any", "min", "max", "mean", "changed", "count"]
 JsonNumber = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
@@ -31,7 +32,8 @@ class Channel(NamedTuple):
 
     name: str
     sensor: "Sensor"
-    column: int
+    column: int  # among the readings' columns
+    evidence: int  # among a step's
     width: int
     parse: Callable[[object], Any]  # to a float, or a list of them if wider than one
     native: Any  # the type of JSON values that need no parsing, if there is one
@@ -95,6 +97,17 @@ class Sensor(ABC):
     def describe(self, state: int) -> str:
         """What the sensor shows in a state, in words."""
 
+    @property
+    def kind(self) -> str:
+        """Of its values. Those of one kind cannot stand for those of another."""
+        if self.reduce in ("count", "changed"):
+            return self.reduce
+        return "word" if self.words else "number" if self.native is JsonNumber else self.tag
+
+    @property
+    def tag(self) -> str:
+        return str(self.Spec.__struct_config__.tag)
+
     def typical(self) -> Floats:
         """A few rows of values that between them speak for each state."""
         return np.arange(len(self.words), dtype=np.float64)[:, None]
@@ -123,9 +136,9 @@ class Sensor(ABC):
 
     def channels(self, column: int) -> list[Channel]:
         width = self.width // len(self.names)
-        parse, native = (_presence, None) if self.reduce == "count" else (self.parse, self.native)
+        parse, native = (_identity, None) if self.reduce == "count" else (self.parse, self.native)
         return [
-            Channel(name, self, column + i * width, width, parse, native)
+            Channel(name, self, column + i * width, column + i * width, width, parse, native)
             for i, name in enumerate(self.names)
         ]
 
@@ -139,9 +152,17 @@ class Sensor(ABC):
         return document
 
 
-def _presence(value: object) -> float:
-    """A sensor that counts its readings takes any value."""
-    return MISSING if not isinstance(value, dict | list) and word(value) in MISSING_WORDS else 1.0
+def _identity(value: object) -> float:
+    """A sensor that counts its readings takes any value, and need only tell them apart."""
+    try:
+        return number(value)
+    except BadValue:
+        text = (
+            msgspec.json.encode(value)
+            if isinstance(value, dict | list)
+            else ascii(word(value)).encode()
+        )
+        return float(zlib.crc32(text))
 
 
 def draw(probabilities: Floats, random: np.random.Generator) -> Ints:

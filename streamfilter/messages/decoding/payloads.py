@@ -49,13 +49,13 @@ def parse_json(payload: bytes) -> Any:
 
 
 def parse_bare(payload: bytes) -> Any:
-    """A payload that is one value, with or without JSON's quotes."""
-    if payload.lstrip()[:1] in (b'"', b"{", b"["):
-        return parse_json(payload)
+    """A payload that is one value, with or without JSON's quotes. If it is none, it stays bytes."""
     try:
-        return payload.decode()
-    except UnicodeDecodeError:
-        raise Rejected("value", f"{quoted(payload)} is not text") from None
+        return (
+            parse_json(payload) if payload.lstrip()[:1] in (b'"', b"{", b"[") else payload.decode()
+        )
+    except (Rejected, UnicodeDecodeError):
+        return payload
 
 
 def parse_path(text: str) -> Path:

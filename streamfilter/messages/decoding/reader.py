@@ -3,43 +3,24 @@
 import struct
 from typing import Any
 
-import numpy as np
-
-from streamfilter.engine.events import ABSENT, LIVE, OFFLINE, ONLINE, UNSTAMPED, VALUES, Readings
+from streamfilter.engine.events import ABSENT, UNSTAMPED, Kind, pack_event
 from streamfilter.errors import quoted
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.boolean import TRUTH
-from streamfilter.hmm.values import BadValue, word
+from streamfilter.hmm.values import MISSING, BadValue, word
 from streamfilter.messages.decoding import payloads
+from streamfilter.messages.decoding.inbox import Inbox, Problem
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.payloads import MAX_DEPTH, NOWHERE, Path, Rejected, look_up
 from streamfilter.messages.decoding.shortcut import make_shortcut
 from streamfilter.messages.decoding.stamps import parse_stamp
 
 MAX_NAME = 256  # characters in an entity's name
+_READING = int(Kind.READING)
 _AVAILABLE = {"online": 1.0, "offline": 0.0} | TRUTH
 
 # An entity's name; or, where the payload has a part of it, the template with its captures filled.
 Naming = str | tuple[str, ...]
-
-
-class Inbox:
-    """One filter's share of a batch."""
-
-    def __init__(self, width: int) -> None:
-        self.width = VALUES + width
-        self.topics: list[str] = []
-        self.entities: list[str] = []
-        self.events = bytearray()
-        self.problems: list[tuple[str, str, str]] = []  # reason, topic, detail
-        self.ignored = 0
-
-    def take(self) -> tuple[Readings, list[str]]:
-        """The readings so far and the topic of each."""
-        events = np.frombuffer(self.events).reshape(-1, self.width)
-        taken = Readings(self.entities, events), self.topics
-        self.topics, self.entities, self.events = [], [], bytearray()
-        return taken
 
 
 class Reader:
@@ -47,40 +28,52 @@ class Reader:
         self.input, self.inbox = source, inbox
         self._fields = [(model.channels[name], path) for name, path in paths.items()]
         self._absent = [ABSENT] * model.width
-        self._pack = struct.Struct(f"{inbox.width}d").pack
+        self._pack = struct.Struct(f"{model.width}d").pack
         self._shortcut = make_shortcut(source, self._fields, model.width)
 
-    def read(self, topic: str, entity: Naming, payload: bytes, kind: int, arrival: float) -> None:
-        inbox = self.inbox
+    def read(
+        self,
+        topic: str,
+        entity: Any,
+        payload: bytes,
+        retained: bool,
+        assured: object,
+        arrival: float,
+    ) -> None:
+        """`entity` is a Naming."""
+        inbox, found, kind = self.inbox, None, _READING
         try:
             if len(payload) > MAX_DEPTH:
                 payloads.check_limits(payload)
-            event = None
-            if self._shortcut and kind == LIVE:
+            if self._shortcut:
                 try:  # not `suppress`, which would cost as much as the shortcut saves
-                    event = self._shortcut(payload, arrival)
+                    found = self._shortcut(payload, arrival)
                 except ValueError:
-                    event = None
-            if event is None:
-                entity, event = self._read_anything(topic, entity, payload, kind, arrival)
-            if event is None:
+                    found = None
+            if found:
+                stamp, values = found
+            elif anything := self._read_anything(topic, entity, payload, arrival):
+                entity, kind, stamp, values = anything
+            else:
                 inbox.ignored += 1
                 return
             if not 0 < len(entity) <= MAX_NAME:
                 raise Rejected("entity", f"a name must have 1 to {MAX_NAME} characters")
         except Rejected as rejected:
-            inbox.problems.append((rejected.reason, topic, rejected.detail))
+            inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
             return
         inbox.topics.append(topic)
-        inbox.entities.append(entity)  # type: ignore[arg-type]
-        inbox.events += event
+        inbox.entities.append(entity)
+        undated = retained and stamp != stamp and kind == _READING
+        inbox.events += pack_event(stamp, arrival, kind, assured, retained, undated, False)
+        inbox.values += values
 
     def _read_anything(
-        self, topic: str, entity: Naming, payload: bytes, kind: int, arrival: float
-    ) -> tuple[Naming, bytes | None]:
+        self, topic: str, entity: Naming, payload: bytes, arrival: float
+    ) -> tuple[str, int, float, bytes] | None:
         source = self.input
         if not payload or payload.isspace():
-            return entity, None
+            return None
         document = None
         if source.is_bare:
             document = payloads.parse_bare(payload)
@@ -90,34 +83,37 @@ class Reader:
                 raise Rejected("json", f"{quoted(payload)} is not an object; is `sensor` missing?")
         for path, wanted in source.where.items():
             if not _is_among(look_up(document, path), wanted):
-                return entity, None
+                return None
+        kind = _availability(document) if source.is_availability else Kind.READING
+        values = self._values(topic, document)
+        if self._fields and values == self._absent:
+            return None
+        name = entity if isinstance(entity, str) else self._name(entity, document)
+        stamp = self._stamp(look_up(document, source.time), arrival) if source.time else UNSTAMPED
+        return name, kind, stamp, self._pack(*values)
 
+    def _values(self, topic: str, document: Any) -> list[float]:
+        """A bad field is rejected alone. If that leaves nothing, it rejects the message."""
         values, problems = self._absent.copy(), []
-        if source.is_availability:
-            kind = _availability(document)
         for channel, path in self._fields:
             if (raw := look_up(document, path)) is NOWHERE:
                 continue
             try:
-                value = 0.0 if source.is_availability else channel.parse(raw)
+                value = MISSING if self.input.is_availability else channel.parse(_readable(raw))
             except BadValue as error:
-                problems.append(Rejected("value", f"{channel.name}: {error}"))
-                continue
+                problems.append(Problem("value", topic, f"{channel.name}: {error}"))
+                if not channel.sensor.hold:
+                    continue
+                value = MISSING  # whatever it says, it is no longer the value that is held
             column = channel.column
             values[column : column + channel.width] = (
                 value if type(value) is list else [value] * channel.width
             )
-        is_empty = self._fields and values == self._absent
-        last = problems.pop() if is_empty and problems else None
-        self.inbox.problems += [(problem.reason, topic, problem.detail) for problem in problems]
+        last = problems.pop() if problems and values == self._absent else None
+        self.inbox.problems += problems
         if last:
-            raise last
-        if is_empty:
-            return entity, None
-        if not isinstance(entity, str):
-            entity = self._name(entity, document)
-        stamp = self._stamp(look_up(document, source.time), arrival) if source.time else UNSTAMPED
-        return entity, self._pack(stamp, kind, *values)
+            raise Rejected(last.reason, last.detail)
+        return values
 
     def _name(self, template: tuple[str, ...], document: Any) -> str:
         parts = list(template)
@@ -141,6 +137,12 @@ class Reader:
             raise Rejected("time", str(error)) from None
 
 
+def _readable(raw: Any) -> Any:
+    if isinstance(raw, bytes):
+        raise BadValue(f"{quoted(raw)} is neither text nor JSON")
+    return raw
+
+
 def _is_among(found: Any, wanted: set[str]) -> bool:
     return any(
         item is not NOWHERE and not isinstance(item, dict | list) and word(item) in wanted
@@ -153,4 +155,4 @@ def _availability(document: Any) -> int:
     available = None if isinstance(said, dict | list) else _AVAILABLE.get(word(said))
     if available is None:
         raise Rejected("value", f"{quoted(document)} is neither online nor offline")
-    return ONLINE if available else OFFLINE
+    return Kind.ONLINE if available else Kind.OFFLINE

@@ -11,13 +11,14 @@ from typing import Any
 
 import msgspec
 
-from streamfilter.engine.events import ABSENT, LIVE, UNSTAMPED, VALUES
+from streamfilter.engine.events import ABSENT, UNSTAMPED
 from streamfilter.hmm.sensors.base import Channel
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.payloads import Path
 from streamfilter.messages.decoding.stamps import parse_stamp
 
-Shortcut = Callable[[bytes, float], bytes | None]  # a payload and its arrival, to a packed event
+# A payload and its arrival, to a stamp and the packed values.
+Shortcut = Callable[[bytes, float], tuple[float, bytes] | None]
 
 
 def make_shortcut(source: Input, fields: list[tuple[Channel, Path]], width: int) -> Shortcut | None:
@@ -32,44 +33,42 @@ def make_shortcut(source: Input, fields: list[tuple[Channel, Path]], width: int)
         or source.entity_paths
     ):
         return None
-    pack = struct.Struct(f"{VALUES + width}d").pack
-    empty = pack(UNSTAMPED, LIVE, *[ABSENT] * width)
+    pack = struct.Struct(f"{width}d").pack
+    empty = pack(*[ABSENT] * width)
     if source.is_bare:
         return _bare(fields[0][0], empty)
     if source.time:
         leaves[source.time] = (int | float | str, "")
     try:
-        decode, attributes = _typed_decoder(
-            leaves, {"stamp": UNSTAMPED, "kind": LIVE, "absent": ABSENT}
-        )
+        decode, attributes = _typed_decoder(leaves, {"absent": ABSENT})
     except ValueError:
         return None
     columns = ["absent"] * width
     for channel, path in fields:
         columns[channel.column] = attributes[path]
-    everything, after_stamp = attrgetter("stamp", "kind", *columns), attrgetter("kind", *columns)
+    pick = attrgetter(*columns)
+    values_of = pick if width > 1 else lambda document: (pick(document),)
 
-    def unstamped(payload: bytes, arrival: float) -> bytes | None:
-        event = pack(*everything(decode(payload)))
-        return None if event == empty else event
+    def unstamped(payload: bytes, arrival: float) -> tuple[float, bytes] | None:
+        values = pack(*values_of(decode(payload)))
+        return None if values == empty else (UNSTAMPED, values)
 
     if not source.time:
         return unstamped
-    stamp_of, zone, nothing = attrgetter(attributes[source.time]), source.zone, empty[8:]
+    stamp_of, zone = attrgetter(attributes[source.time]), source.zone
 
-    def stamped(payload: bytes, arrival: float) -> bytes | None:
+    def stamped(payload: bytes, arrival: float) -> tuple[float, bytes] | None:
         document = decode(payload)
-        event = pack(parse_stamp(stamp_of(document), zone, arrival), *after_stamp(document))
-        return None if event.endswith(nothing) else event
+        values = pack(*values_of(document))
+        return None if values == empty else (parse_stamp(stamp_of(document), zone, arrival), values)
 
     return stamped
 
 
 def _bare(channel: Channel, empty: bytes) -> Shortcut:
     decode, pack = msgspec.json.Decoder(channel.native).decode, struct.Struct("d").pack
-    start = 8 * (VALUES + channel.column)
-    before, after = empty[:start], empty[start + 8 :]
-    return lambda payload, _: before + pack(decode(payload)) + after
+    before, after = empty[: 8 * channel.column], empty[8 * channel.column + 8 :]
+    return lambda payload, _: (UNSTAMPED, before + pack(decode(payload)) + after)
 
 
 def _typed_decoder(

@@ -16,12 +16,18 @@ def status_topic(prefix: str) -> str:
     return f"{prefix}/status"
 
 
+def marker_topic(prefix: str) -> str:
+    """Where a daemon writes to itself, to find the end of its backlog."""
+    return f"{prefix}/marker"
+
+
 class Destination(msgspec.Struct, frozen=True):
     prefix: str
     filter: str
     qos: int = 0
     retain: bool = False
     homeassistant: bool = False
+    status: str = ""  # with `homeassistant`: the topic that speaks for this daemon alone
 
     def topics(self, entities: list[str], leaf: str) -> list[str]:
         root = f"{self.prefix}/{self.filter}"

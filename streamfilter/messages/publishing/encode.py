@@ -2,90 +2,118 @@
 
 import math
 from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamfilter.engine import events
+from streamfilter.engine.records import Int8, Record, Table
+from streamfilter.engine.reports import UNKNOWN, Reports, sections_of
 from streamfilter.engine.settings import Settings
-from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel
+from streamfilter.hmm.jit import Bytes, Ints, kernel
 from streamfilter.hmm.model import Hmm
 
 UNKNOWN_STATE = "unknown"
-# How a field is written. A NEXT_STATE follows a comma, and is left out if it is negative.
-ENTITY, INTEGER, NUMBER, SECONDS, STATE, NEXT_STATE, NOTHING = range(7)
-_LONGEST_NUMBER = 24
+LONGEST_NUMBER = 24
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
+class Source(IntEnum):
+    """What a field shows. The first three take a column of the report's numbers."""
+
+    NUMBER = 0
+    STATE_AT = 1
+    NEXT_STATE_AT = 2  # follows a comma, and is left out if it is negative
+    ENTITY = 3
+    STEP = 4
+    TIME = 5
+    STATE = 6
+    SURPRISE = 7
+    SMOOTHED_STEP = 8
+    NOTHING = 9
+
+
+class Field(Record):
+    source: Int8
+    column: int
+
+
+class Template(NamedTuple):
+    text: Bytes  # each state's name, then what comes before each field
+    bounds: Ints  # of those pieces
+    fields: Table[Field]
+    longest: int  # of a line, without the entity's name
+
+
 class Encoder:
-    """A template: constant text, then a field of the report, by turns."""
+    """Builds a template: constant text, then a field of the report, by turns."""
 
     def __init__(self, model: Hmm, settings: Settings) -> None:
-        self.states = states = model.states.names
+        self.states = states = model.published.names
         self._texts = [_json(name) for name in (UNKNOWN_STATE, *states)]
         self._fields: list[tuple[int, int]] = []
         self._text = ""
-        self.field('{"entity":', ENTITY, 0)
-        self.field(',"step":', INTEGER, events.STEP)
-        self.field(',"time":', SECONDS, events.TIME)
-        self.field(',"state":', STATE, events.STATE)
-        column = self.numbers(',"belief":', states, events.BELIEF)
-        column = self._by_horizon("predictions", settings.horizons, states, column)
+        at = sections_of(len(states), settings)
+        self.field('{"entity":', Source.ENTITY)
+        self.field(',"step":', Source.STEP)
+        self.field(',"time":', Source.TIME)
+        self.field(',"state":', Source.STATE)
+        self.numbers(',"belief":', states, at.belief)
+        self._by_horizon("predictions", settings.horizons, states, at.predictions)
         if settings.reach:
             reached = [states[state] for state in settings.reach]
-            column = self._by_horizon("reach", settings.horizons, reached, column)
-        self.field(',"surprise":', NUMBER, events.SURPRISE)
+            self._by_horizon("reach", settings.horizons, reached, at.reach)
+        self.field(',"surprise":', Source.SURPRISE)
         if settings.lag:
-            self.field(',"smoothed":{"step":', INTEGER, events.SMOOTHED_STEP)
-            column = self.numbers(',"belief":', states, column)
-            self.field('},"path":[', STATE, column)
-            for back in range(settings.lag):
-                self.field("", NEXT_STATE, column + 1 + back)
+            self.field(',"smoothed":{"step":', Source.SMOOTHED_STEP)
+            self.numbers(',"belief":', states, at.smoothed)
+            self.field('},"path":[', Source.STATE_AT, at.path)
+            for column in range(at.path + 1, at.end):
+                self.field("", Source.NEXT_STATE_AT, column)
             self._text += "]"
 
-    def field(self, text: str, kind: int, column: int) -> None:
+    def field(self, text: str, source: Source, column: int = 0) -> None:
         self._texts.append(self._text + text)
-        self._fields.append((kind, column))
+        self._fields.append((source, column))
         self._text = ""
-        self._program: tuple[Bytes, Ints, Ints, int] | None = None
+        self._template: Template | None = None
 
     def numbers(self, text: str, keys: list[str], column: int) -> int:
         """An object of consecutive numbers. Returns the column after them."""
         for i, key in enumerate(keys):
-            self.field(("," if i else text + "{") + _json(key) + ":", NUMBER, column + i)
+            self.field(("," if i else text + "{") + _json(key) + ":", Source.NUMBER, column + i)
         self._text = "}"
         return column + len(keys)
 
-    def _by_horizon(self, key: str, horizons: Iterable[str], keys: list[str], column: int) -> int:
+    def _by_horizon(self, key: str, horizons: Iterable[str], keys: list[str], column: int) -> None:
         self._text += f',"{key}":{{'
         for i, horizon in enumerate(horizons):
             column = self.numbers(f"{',' if i else ''}{_json(horizon)}:", keys, column)
         self._text += "}"
-        return column
 
-    def lines(self, entities: list[str], reports: Floats) -> bytes:
+    @property
+    def template(self) -> Template:
+        if self._template is None:
+            texts = [text.encode() for text in (*self._texts, self._text + "}\n")]
+            longest_field = max(LONGEST_NUMBER, 1 + max(map(len, texts[: 1 + len(self.states)])))
+            sources, columns = zip(*self._fields, (Source.NOTHING, 0), strict=True)
+            self._template = Template(
+                np.frombuffer(b"".join(texts), np.uint8),
+                np.cumsum([0, *map(len, texts)]),
+                Field.table(len(sources), source=sources, column=columns),
+                sum(map(len, texts)) + len(self._fields) * longest_field,
+            )
+        return self._template
+
+    def lines(self, entities: list[str], reports: Reports) -> bytes:
         """One line of JSON for each report."""
-        if self._program is None:
-            self._program = self._assemble()
-        text, bounds, fields, longest = self._program
-        names = np.frombuffer(_encode_lines(entities), np.uint8)
-        out = np.empty(len(names) + len(reports) * longest, np.uint8)
-        return out[: _write(text, bounds, fields, names, reports, out)].tobytes()
+        template, names = self.template, np.frombuffer(_encode_lines(entities), np.uint8)
+        out = np.empty(len(names) + len(entities) * template.longest, np.uint8)
+        return out[: _write(template, names, reports, out)].tobytes()
 
-    def payloads(self, entities: list[str], reports: Floats) -> list[bytes]:
+    def payloads(self, entities: list[str], reports: Reports) -> list[bytes]:
         return self.lines(entities, reports).split(b"\n")[:-1]
-
-    def _assemble(self) -> tuple[Bytes, Ints, Ints, int]:
-        texts = [text.encode() for text in (*self._texts, self._text + "}\n")]
-        longest_state = 1 + max(map(len, texts[: 1 + len(self.states)]))
-        longest = sum(map(len, texts)) + len(self._fields) * max(_LONGEST_NUMBER, longest_state)
-        return (
-            np.frombuffer(b"".join(texts), np.uint8),
-            np.cumsum([0, *map(len, texts)]),
-            np.array([*self._fields, (NOTHING, 0)], np.int64),
-            longest,
-        )
 
 
 def _json(text: str) -> str:
@@ -93,31 +121,38 @@ def _json(text: str) -> str:
 
 
 @kernel
-def _write(
-    text: Bytes, bounds: Ints, fields: Ints, names: Bytes, reports: Floats, out: Bytes
-) -> int:
-    at, name_at = 0, 0
-    first_literal = len(bounds) - 1 - len(fields)
-    for report in range(len(reports)):
-        for field in range(len(fields)):
-            at = _put_text(out, at, text, bounds, first_literal + field)
-            kind, value = fields[field, 0], reports[report, fields[field, 1]]
-            if kind == NUMBER and 0 <= value < 0.9999995:
+def _write(template: Template, names: Bytes, reports: Reports, out: Bytes) -> int:
+    text, bounds, fields = template.text, template.bounds, template.fields
+    at, name_at, first_literal = 0, 0, len(bounds) - 1 - len(fields)
+    for report in range(len(reports.summaries)):
+        summary, numbers = reports.summaries[report], reports.numbers[report]
+        for i in range(len(fields)):
+            at = _put_text(out, at, text, bounds, first_literal + i)
+            source, value = fields[i].source, numbers[fields[i].column]
+            if source == Source.NUMBER and value < 0.9999995:
                 out[at], out[at + 1] = ord("0"), ord(".")
                 at = _put_millionths(out, at + 2, int(value * 1e6 + 0.5))
-            elif kind == NUMBER or kind == SECONDS:
-                at = _put_number(out, at, value * 1e6 if kind == NUMBER else value)
-            elif kind == INTEGER:
-                at = _put_integer(out, at, int(value))
-            elif kind == ENTITY:
+            elif source == Source.NUMBER:
+                at = _put_number(out, at, value * 1e6)
+            elif source == Source.TIME or source == Source.SURPRISE:
+                at = _put_number(
+                    out, at, summary.time if source == Source.TIME else summary.surprise * 1e6
+                )
+            elif source == Source.STEP or source == Source.SMOOTHED_STEP:
+                at = _put_integer(
+                    out, at, summary.step if source == Source.STEP else summary.smoothed_step
+                )
+            elif source == Source.ENTITY:
                 while names[name_at] != ord("\n"):
                     out[at] = names[name_at]
                     at, name_at = at + 1, name_at + 1
                 name_at += 1
-            elif kind == STATE or (kind == NEXT_STATE and value >= 0):
-                if kind == NEXT_STATE:
+            elif source == Source.STATE:
+                at = _put_text(out, at, text, bounds, summary.state - UNKNOWN)
+            elif source != Source.NOTHING and value >= 0:
+                if source == Source.NEXT_STATE_AT:
                     out[at], at = ord(","), at + 1
-                at = _put_text(out, at, text, bounds, int(value) - events.UNKNOWN)
+                at = _put_text(out, at, text, bounds, int(value) - UNKNOWN)
     return at
 
 

@@ -9,7 +9,6 @@ from streamfilter.messages.publishing.destination import (
     DISCOVERY_PREFIX,
     Destination,
     slug,
-    status_topic,
 )
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 
@@ -50,7 +49,7 @@ def announcement(destination: Destination, entity: str, states: list[str]) -> by
         {
             "device": {"identifiers": [device], "name": f"{entity} {destination.filter}"},
             "origin": {"name": "streamfilter"},
-            "availability_topic": status_topic(destination.prefix),
+            "availability_topic": destination.status,
             "components": components,
         }
     )

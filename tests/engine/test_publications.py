@@ -24,7 +24,7 @@ def test_the_timer_misses_nothing_by_sleeping(min_change):
     (told,) = bench.send("in/e", {"motion": False})
     looks = 0
     for second in range(T0 + 5, T0 + 4 * 3600, 10):
-        looks += len(bench.filter.watch.due(second * 1e6))
+        looks += len(bench.filter.publications.due(second * 1e6))
         told = [told, *bench.tick(second)][-1]
         truth = bench.look("e", second)
         assert told["state"] == truth["state"]
@@ -87,8 +87,8 @@ def test_reach_counts_a_visit_shorter_than_a_step_and_ranks_entities():
     assert fine["reach"]["90m"]["trip"] == pytest.approx(1 - np.exp(-0.15), abs=1e-6)
     assert fine["predictions"]["90m"]["trip"] < 1e-4
     assert tripped["reach"] == {"90m": {"trip": 1}}
-    watch = bench.filter.watch
-    assert watch.foremost(watch.seen(), 1).tolist() == [bench.engine.entities.rows["b"]]
+    overview = bench.filter.overview
+    assert overview.foremost(overview.seen(), 1).tolist() == [bench.engine.entities.rows["b"]]
 
 
 @pytest.mark.parametrize("retain", [False, True])

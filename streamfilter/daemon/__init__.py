@@ -1,0 +1,1 @@
+"""The daemon: the pipeline, between a broker and the store."""

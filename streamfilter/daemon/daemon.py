@@ -1,0 +1,275 @@
+"""The daemon: messages in, beliefs out, and nothing acknowledged before it is on disk."""
+
+import asyncio
+import gc
+import logging
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import wraps
+from typing import ParamSpec
+
+from streamfilter.clock import LEAST_STEP, WallClock, now
+from streamfilter.config import Config, load_config
+from streamfilter.daemon.own_status import OwnStatus
+from streamfilter.daemon.timer import Timer
+from streamfilter.daemon.writer import Writer
+from streamfilter.durations import SECOND, format_duration
+from streamfilter.errors import UserError
+from streamfilter.messages.filter import Outputs
+from streamfilter.messages.pipeline import Pipeline, warm_up
+from streamfilter.messages.publishing.destination import marker_topic, status_topic
+from streamfilter.messages.router import Messages
+from streamfilter.mqtt.connector import Connector
+from streamfilter.mqtt.hearing import Hearing
+from streamfilter.mqtt.link import Batch, Login
+from streamfilter.mqtt.session import Session
+from streamfilter.store.store import Store
+from streamfilter.web.monitor import Gauge, Monitor
+from streamfilter.web.server import serve
+
+log = logging.getLogger(__name__)
+
+MAX_UNCOMMITTED = 100_000  # messages, counting each batch as at least 10; then reading stops
+HEARTBEAT = 60.0  # seconds between notes that all is still being heard, where there are holds
+
+P = ParamSpec("P")
+
+
+def _or_exit(change: Callable[P, None]) -> Callable[P, None]:
+    """A change that fails half-way must not be committed, and the last commit is always safe."""
+
+    @wraps(change)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> None:
+        try:
+            change(*arguments, **keywords)
+        except Exception:
+            log.exception("stopping at once; nothing that was acknowledged is lost")
+            os._exit(1)
+
+    return guarded
+
+
+class Daemon:
+    def __init__(self, config: Config, store: Store) -> None:
+        self.config, self.store = config, store
+        self.stopping = asyncio.Event()
+        self._dirty, self._clock = asyncio.Event(), WallClock()
+        self._uncommitted = 0
+        self._must_note_hearing = False
+        self._published_at = 0.0  # the latest state that silence led to
+        self._reloaded: Config | None = None
+        self.pipeline = Pipeline(self._publish, store.early)
+        self.monitor = Monitor(self.pipeline, self.now, config.metric_entities)
+        self._writer = Writer(store.database, self.monitor.commits, self.stopping)
+        client_id, prefix = config.broker.client_id or store.client_id, config.prefix
+        login = Login(client_id, status_topic(prefix), marker_topic(prefix))
+        hearing = Hearing(self, login.marker_topic)
+        self.session = Session(store.deliveries, store.uncleared, hearing, self._dirty.set)
+        self.connector = Connector(config.broker, login, self.session, store.subscriptions)
+        self._own_status = OwnStatus(self.connector)
+        self._adopt(config, store.heard_until)
+        started, _ = self._clock.read()
+        if (behind := store.heard_until - started) > LEAST_STEP:
+            log.warning("the clock is %s behind where it stood before", format_duration(behind))
+        self.pipeline.resume(store.heard_until, started)
+        self._offer_gauges()
+
+    def now(self) -> float:
+        """The one way to the time, so that entities have followed any step of the clock first."""
+        moment, step = self._clock.read()
+        if step:
+            self._step_clock(step, moment)
+        return moment
+
+    @_or_exit
+    def _step_clock(self, step: float, moment: float) -> None:
+        way = "forward" if step > 0 else "back"
+        log.warning(
+            "the clock was set %s by %s; no time has passed", way, format_duration(abs(step))
+        )
+        self.pipeline.step_clock(step, moment)
+        self._note_hearing()
+
+    @_or_exit
+    def on_messages(self, batch: Batch) -> None:
+        """Decode, update and publish. The commit follows."""
+        topics, status = batch.topics, self.connector.login.will_topic
+        self.pipeline.receive(
+            Messages(topics, batch.payloads, batch.retained, batch.ids), self.now()
+        )
+        if status in topics and (status, b"offline", False) in zip(*batch[:3], strict=True):
+            self._say_online_again()
+        self.session.flush()
+        self.monitor.note_batch(len(topics), time.perf_counter() - batch.read_at)
+        os.sched_yield()  # a broker on this processor passes the output on before we commit
+        self._uncommitted += max(len(topics), 10)
+        self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
+        self._dirty.set()  # wakes _commit_and_acknowledge
+
+    def _say_online_again(self) -> None:
+        """Another daemon with this prefix has stopped, and must not speak for this one."""
+        if self.session.hearing.caught_up_at:
+            self.session.retain(self.connector.login.will_topic, b"online")
+
+    @_or_exit
+    def on_deaf(self, seconds_ago: float) -> None:
+        if not self.stopping.is_set():  # the next start will see to it
+            self.pipeline.lose_hearing(self.now() - round(seconds_ago * SECOND))
+            self._note_hearing()
+
+    def on_reconnected(self, *, has_backlog: bool) -> bool:
+        _or_exit(self.pipeline.reconnect)(self.now(), has_backlog=has_backlog)
+        return has_backlog or any(f.engine.entities for f in self.pipeline.filters.values())
+
+    @_or_exit
+    def on_caught_up(self, *, missed_some: bool) -> None:
+        self.pipeline.catch_up(missed_some=missed_some)
+        self._note_hearing()
+
+    def _publish(self, outputs: Outputs) -> None:
+        session, destination = self.session, outputs.destination
+        session.publish(outputs.belief_topics, outputs.beliefs, destination.qos, destination.retain)
+        for topic, payload in outputs.retained:
+            if session.link or not payload:  # every state is published again on connecting
+                session.retain(topic, payload)
+        if outputs.retained and not outputs.applied:
+            self._published_at = now()
+
+    def _note_hearing(self) -> None:
+        self._must_note_hearing = True
+        self._dirty.set()
+
+    def _heard_until(self) -> float:
+        heard = self.now() - round(self.session.hearing.silence * SECOND)
+        return heard if self.pipeline.deaf_since == math.inf else self.pipeline.deaf_since
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT)
+            if any(f.plan.model.step and f.engine.entities for f in self.pipeline.filters.values()):
+                self._note_hearing()
+
+    async def _commit_and_acknowledge(self) -> None:
+        """One commit takes all that arrived during the last, so nothing waits to fill a group."""
+        heard_until = self._heard_until()
+        self._dirty.clear()
+        # Or else a crash would make a gap of the silence that led to a state, and take it back.
+        exact = (
+            self._must_note_hearing or self.store.heard_until < self._published_at <= heard_until
+        )
+        self._must_note_hearing = False
+        receipt, count = self.session.receipt(), self._uncommitted
+        if writes := self.store.collect(
+            receipt, self.connector.subscribed, heard_until, exact=exact
+        ):
+            await self._writer.write(writes)
+        self.session.acknowledge(receipt)
+        self._uncommitted -= count
+        self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
+
+    def _adopt(self, config: Config, heard_until: float) -> None:
+        engines, obsolete = self.store.adopt(config.plans, heard_until)
+        for plan in config.plans.values():
+            warm_up(plan)
+        self.pipeline.load((plan, engines[name]) for name, plan in config.plans.items())
+        self.monitor.metric_entities = config.metric_entities
+        self._own_status.topic = max(plan.destination.status for plan in config.plans.values())
+        router, marker = self.pipeline.router, self.connector.login.marker_topic
+        self.connector.want([*router.subscriptions, marker], {*router.optional, marker})
+        for topic in obsolete:
+            self.session.outbox.retain(topic, b"")
+        self._dirty.set()
+
+    def reload(self) -> None:
+        try:
+            config = load_config(self.config.path)
+            for key in ("broker", "http", "http_hosts", "store", "prefix"):
+                if getattr(config, key) != getattr(self.config, key):
+                    raise UserError("changing it needs a restart", key)
+        except Exception as error:
+            problem = "not reloaded, and the old config is still running: %s"
+            log.error(problem, error, exc_info=not isinstance(error, UserError))
+            return
+        self._reloaded = config  # it may need to read the store, so it waits for any commit
+        self._dirty.set()
+
+    @_or_exit
+    def _adopt_reloaded(self) -> None:
+        config, self._reloaded = self._reloaded, None
+        if config:
+            self._adopt(config, self._heard_until())
+            log.info("reloaded %s", config.path)
+
+    def _offer_gauges(self) -> None:
+        session, connector = self.session, self.connector
+        self.monitor.is_ready = lambda: connector.ready and not self._writer.is_failing
+        self.monitor.gauges = [
+            Gauge("broker_connected", "1 while connected.", lambda: session.link is not None),
+            Gauge(
+                "reconnects_total",
+                "Connections after the first.",
+                lambda: max(connector.connections - 1, 0),
+            ),
+            Gauge(
+                "backlog_messages", "Messages not yet acknowledged.", lambda: session.unacknowledged
+            ),
+            Gauge(
+                "outbox_messages", "QoS 1 output not yet confirmed.", lambda: len(session.outbox)
+            ),
+            Gauge(
+                "outputs_dropped_total",
+                "Output that the broker would not take.",
+                lambda: session.dropped,
+            ),
+            Gauge("store_bytes", "The store's size on disk.", self.store.database.size),
+            Gauge("store_failing", "1 while commits fail.", lambda: self._writer.is_failing),
+        ]
+
+    async def run(self) -> None:
+        """Until `stopping` is set."""
+        await self._commit_and_acknowledge()
+        with self._writer.thread:
+            async with serve(self.monitor, self.config.http, self.config.http_hosts):
+                gc.freeze()  # what exists by now lasts, and need not be searched for cycles
+                gc.enable()
+                try:
+                    await self._work()
+                except* UserError as errors:
+                    raise errors.exceptions[0] from None
+
+    async def _work(self) -> None:
+        timer = Timer(self.pipeline, self.session, self.now, self._dirty.set)
+        async with asyncio.TaskGroup() as group:
+            work = (self.connector.run(), timer.run(), self._beat(), self._own_status.run())
+            chores = list(map(group.create_task, work))
+            group.create_task(self.stopping.wait()).add_done_callback(lambda _: self._dirty.set())
+            while not self.stopping.is_set():
+                await self._dirty.wait()
+                self._adopt_reloaded()
+                await self._commit_and_acknowledge()
+            log.info("stopping")
+            self.session.accepting = self.connector.ready = False
+            for chore in chores:
+                chore.cancel()
+        self._note_hearing()
+        await self._commit_and_acknowledge()
+        await self.connector.close()
+        await self._commit_and_acknowledge()
+
+
+async def run_daemon(config: Config) -> None:
+    # The store's thread needs the interpreter for a moment between each two SQLite calls.
+    sys.setswitchinterval(0.001)
+    gc.disable()  # starting up leaves next to no garbage
+    store = Store(config.store)
+    with closing(store.database):
+        daemon, loop = Daemon(config, store), asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, daemon.reload)
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(stop, daemon.stopping.set)
+        await daemon.run()

@@ -1,0 +1,107 @@
+"""What was last published of each entity, what is news, and when to look again. Not stored."""
+
+import math
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamfilter.engine.engine import Engine
+from streamfilter.engine.records import Int16, Record, Table
+from streamfilter.engine.reports import UNKNOWN, Reports, Updates
+from streamfilter.hmm.jit import Bytes, Ints, kernel
+
+RESOLUTION = 1e-6
+STATE_BASE = 1 - UNKNOWN  # is added to states, so that a fresh row's zero means none
+
+
+class Cause(IntEnum):
+    MESSAGE = 0
+    TIMER = 1
+    REQUEST = 2
+    UNHEARD = 3  # the timer, while readings may be on their way; nothing is news
+
+
+# Bits of what is news.
+NEW_BELIEF, NEW_STATE, FIRST_STATE, IMPOSSIBLE = 1, 2, 4, 8
+
+
+class Publication(Record):
+    reported: Int16  # the state in the latest report
+    published: Int16  # the one on the state topic
+    due: float
+
+
+class Publications:
+    def __init__(self, engine: Engine) -> None:
+        self._entities, self._min_change = engine.entities, float(engine.settings.min_change)
+        compares = engine.model.step or self._min_change
+        states = len(engine.model.published) if compares else 0
+        self._entities.add_array("publications", dtype=Publication.dtype)
+        self._entities.add_array("published_beliefs", states, dtype=np.float32)
+
+    def news(self, updates: Updates, cause: Cause) -> Bytes:
+        """Say which reports need publishing, and take them as published."""
+        arrays: Any = self._entities.arrays
+        news = np.zeros(len(updates.rows), np.uint8)
+        last, beliefs = arrays["publications"], arrays["published_beliefs"]
+        _find_news(updates.rows, updates.reports, int(cause), self._min_change, last, beliefs, news)
+        return news
+
+    def due(self, now: float) -> Ints:
+        """The rows that the timer should project. Those that are free may be among them."""
+        return np.flatnonzero(self._entities.used("publications")["due"] <= now)
+
+    def living(self, rows: Ints) -> Ints:
+        living = np.array(list(map(bool, self._entities.names_of(rows))), dtype=np.bool_)
+        self._entities.arrays["publications"]["due"][rows[~living]] = math.inf
+        return rows[living]
+
+    def look_again(self) -> None:
+        self._entities.used("publications")["due"] = 0
+
+    def publish_again(self) -> None:
+        """Make every entity's state news."""
+        self._entities.used("publications")["published"] = 0
+        self.look_again()
+
+
+@kernel
+def _find_news(
+    rows: Ints,
+    reports: Reports,
+    cause: int,
+    min_change: float,
+    publications: Table[Publication],
+    beliefs: NDArray[Any],
+    news: Bytes,
+) -> None:
+    for i in range(len(rows)):
+        summary, numbers = reports.summaries[i], reports.numbers[i]
+        if not summary.step:
+            continue
+        last, belief, state = publications[rows[i]], beliefs[rows[i]], summary.state + STATE_BASE
+        if cause == Cause.UNHEARD and last.reported:
+            last.reported, last.due = state, summary.due
+            continue
+        moved = 0.0
+        for j in range(len(belief)):
+            moved = max(moved, abs(numbers[j] - belief[j]))
+        if cause == Cause.TIMER:
+            worthy = moved >= max(min_change, RESOLUTION)
+        else:
+            worthy = moved >= min_change or cause == Cause.REQUEST
+        if worthy or state != last.reported:
+            for j in range(len(belief)):
+                belief[j] = numbers[j]
+            # A restart is no reason to publish a belief.
+            if cause == Cause.MESSAGE or cause == Cause.REQUEST or last.reported:
+                news[i] |= NEW_BELIEF
+        last.reported, last.due = state, summary.due
+        # An overdue report is behind the timer's, so its state could be a step backwards.
+        if state != last.published and summary.due > -math.inf and cause != Cause.UNHEARD:
+            news[i] |= NEW_STATE if last.published else NEW_STATE | FIRST_STATE
+            last.published = state
+        if cause == Cause.MESSAGE and summary.surprise == math.inf:
+            news[i] |= IMPOSSIBLE

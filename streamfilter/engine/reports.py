@@ -1,0 +1,62 @@
+"""What comes out of the engine."""
+
+from typing import NamedTuple
+
+from streamfilter.engine.events import Readings
+from streamfilter.engine.records import Int16, Int32, Record, Table
+from streamfilter.engine.settings import Settings
+from streamfilter.hmm.jit import Bytes, Floats, Ints
+
+UNKNOWN = -1  # the state of a stale entity
+
+
+class Summary(Record):
+    time: float
+    step: int  # 0 where there is nothing to report
+    state: Int16
+    surprise: float
+    due: float  # when to look again, by the daemon's clock; -inf if the report is already behind
+    smoothed_step: int
+
+
+class Change(Record):
+    event: Int32  # the one that brought it to light
+    state: Int16
+    time: float
+
+
+class Sections(NamedTuple):
+    """Where each part starts in a report's numbers. All are of published states."""
+
+    belief: int
+    predictions: int  # by horizon, then state
+    reach: int  # by horizon, then each state of `reach`
+    smoothed: int
+    path: int  # padded with -1
+    end: int
+
+    def beliefs_in(self, numbers: Floats) -> Floats:
+        return numbers[:, self.belief : self.predictions]
+
+
+def sections_of(states: int, settings: Settings) -> Sections:
+    horizons, lag = len(settings.horizons), settings.lag
+    reach = states * (1 + horizons)
+    smoothed = reach + horizons * len(settings.reach)
+    path = smoothed + (states if lag else 0)
+    return Sections(0, states, reach, smoothed, path, path + (lag + 1 if lag else 0))
+
+
+class Reports(NamedTuple):
+    summaries: Table[Summary]
+    numbers: Floats
+
+
+class Updates(NamedTuple):
+    """One row for each event, but for the changes."""
+
+    readings: Readings  # less the values that did not count
+    rows: Ints  # -1 where there is no such entity
+    outcomes: Bytes
+    reports: Reports
+    changes: Table[Change]  # of state, if the engine was asked for them

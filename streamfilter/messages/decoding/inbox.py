@@ -1,0 +1,32 @@
+"""Where decoders leave one filter's share of a batch. A message may add any number of events."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamfilter.engine.events import Event, Readings
+
+
+class Problem(NamedTuple):
+    reason: str
+    topic: str
+    detail: str
+
+
+class Inbox:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        # One of each for every event; the last two are packed.
+        self.topics: list[str] = []
+        self.entities: list[str] = []
+        self.events, self.values = bytearray(), bytearray()
+        self.problems: list[Problem] = []
+        self.ignored = 0
+
+    def take(self) -> tuple[Readings, list[str]]:
+        """The readings so far and the topic of each."""
+        events: Any = np.frombuffer(self.events, Event.dtype)
+        values = np.ndarray((len(events), self.width), buffer=self.values)
+        taken = Readings(self.entities, events, values), self.topics
+        self.topics, self.entities, self.events, self.values = [], [], bytearray(), bytearray()
+        return taken

@@ -1,0 +1,64 @@
+"""Copies of the store."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from streamfilter.errors import UserError, in_file
+from streamfilter.store import files, rows
+
+
+def back_up(store: Path, target: Path) -> None:
+    """It takes no lock, and sees the store as of one commit, so a daemon may be writing."""
+    with in_file(target):
+        if target.exists() and not _is_store(target):
+            raise UserError("is not a backup, and would be overwritten; choose another name")
+        if target.exists() and store.exists() and target.samefile(store):
+            raise UserError("is the store itself; choose another name")
+        if not target.parent.is_dir():
+            raise UserError("its folder does not exist")
+        draft = files.draft_of(target)
+    _copy(store, draft)
+    with in_file(target):
+        files.install(draft, target)
+
+
+def restore(backup: Path, store: Path) -> Path | None:
+    """Returns where the store that was there has been put."""
+    with in_file(store), files.lock(store):
+        draft, replaced = files.draft_of(store), Path(f"{store.resolve()}.replaced")
+        _copy(backup, draft)
+        had_store = store.exists()
+        for ending in ("", "-wal") if had_store else ():
+            Path(f"{replaced}{ending}").unlink(missing_ok=True)
+            if (old := Path(f"{store.resolve()}{ending}")).exists():
+                shutil.copy(old, f"{replaced}{ending}")
+        files.install(draft, store)
+    return replaced if had_store else None
+
+
+def _copy(source: Path, draft: Path) -> None:
+    """The copy is checked, and marked as one: the broker has forgotten what came after it."""
+    with files.reading(source):
+        source.stat()  # for its error
+        try:
+            with closing(files.connect(source)) as connection:
+                connection.execute("VACUUM INTO ?", [str(draft)])
+            shutil.copymode(source, draft)
+            with closing(files.connect(draft)) as connection:
+                if files.checked_format(connection) == rows.FORMAT:
+                    for table in rows.TABLES:
+                        all(rows.read(connection, table))
+                    rows.apply(connection, [rows.put("settings", "is_copy", True)])
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _is_store(path: Path) -> bool:
+    try:
+        with closing(files.connect(path, "ro")) as connection:
+            return bool(files.ask(connection, "PRAGMA application_id") == rows.APPLICATION_ID)
+    except sqlite3.Error:
+        return False

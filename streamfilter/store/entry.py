@@ -1,0 +1,13 @@
+"""What the store knows of a filter, beside its entities."""
+
+import msgspec
+
+from streamfilter.engine.layout import Layout
+from streamfilter.messages.publishing.destination import Destination
+
+
+class Entry(msgspec.Struct):
+    layout: Layout
+    destination: Destination | None  # None once the config has dropped it and its topics are clear
+    topics: list[str] = []  # that its inputs listen to
+    dropped_at: float = 0.0
