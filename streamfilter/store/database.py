@@ -17,7 +17,9 @@ _SETTINGS = (
     "synchronous = FULL",
     "fullfsync = ON",
     "secure_delete = OFF",
-    "journal_size_limit = 8388608",
+    "journal_size_limit = 16777216",
+    "wal_autocheckpoint = 4000",
+    "cache_size = -16000",
 )
 
 
