@@ -45,12 +45,11 @@ def main(arguments: list[str] | None = None) -> int:
 
 def _load(command: str) -> ModuleType:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; idle threads spin
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # numba would load it in vain
     gc.disable()  # loading modules leaves no garbage to find
     if command in UNCOMPILED:
         from streamfilter.hmm import jit
 
-        jit.enabled = False
+        jit.never_compile()
     module = import_module(f"streamfilter.commands.{command}")
     gc.freeze()
     gc.enable()

@@ -74,5 +74,5 @@ def run(capfd, tmp_path, monkeypatch):
         assert exit_status == status, captured.err
         return captured.err if status else captured.out
 
-    monkeypatch.setattr(jit, "enabled", True)  # `check` clears it
+    monkeypatch.setattr(jit, "_is_compiling", True)  # `check` clears it
     return run
