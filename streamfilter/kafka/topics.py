@@ -32,7 +32,11 @@ class Topics(TopicManager):
         )
         start = f"changelog__{re.escape(spec.group)}--"
         forms = rf"{start}(?:repartition\.(.+)\.{GROUPING}|(.+)--groupby--{GROUPING})--default"
-        found = {m[1] or m[2]: m[0] for name in existing if (m := re.fullmatch(forms, name))}
+        is_split = any(len(existing[name].partitions) > 1 for name in spec.input)
+        matches = [m for name in existing if (m := re.fullmatch(forms, name))]
+        # An input that has grown from one partition has a changelog of each form.
+        matches.sort(key=lambda m: (len(existing[m[0]].partitions) > 1) == is_split)
+        found = {m[1] or m[2]: m[0] for m in matches}
         current = self._stream if self._stream in found else self._stream.replace("--", ".")
         if len(found) > 1 and current not in found:
             raise UserError(
@@ -43,7 +47,7 @@ class Topics(TopicManager):
             stream = current if current in found else next(iter(found))
             self._partitions = len(existing[found[stream]].partitions)
             self._stream = _unflattened(stream, spec.group, existing)
-        if self._partitions == 1 and any(len(existing[name].partitions) > 1 for name in spec.input):
+        if self._partitions == 1 and is_split:
             raise UserError(
                 "the state lies in one partition, so every input must have only one; "
                 "or start afresh under another `group`",

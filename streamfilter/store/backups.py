@@ -1,7 +1,9 @@
 """Copies of the store."""
 
+import os
 import shutil
 import sqlite3
+import stat
 from contextlib import closing
 from pathlib import Path
 
@@ -29,7 +31,12 @@ def restore(backup: Path, store: Path) -> Path | None:
     with in_file(store), files.lock(store):
         draft, replaced = files.draft_of(store), Path(f"{store.resolve()}.replaced")
         _copy(backup, draft)
-        had_store = store.exists()
+        if had_store := store.exists():
+            shutil.copymode(store, draft)
+        if os.geteuid() == 0:  # under sudo, the store must stay the daemon's
+            owner = (store if had_store else store.parent).stat()
+            for path in (draft, f"{store.resolve()}.lock"):
+                os.chown(path, owner.st_uid, owner.st_gid)
         for ending in ("", "-wal") if had_store else ():
             Path(f"{replaced}{ending}").unlink(missing_ok=True)
             if (old := Path(f"{store.resolve()}{ending}")).exists():
@@ -45,7 +52,7 @@ def _copy(source: Path, draft: Path) -> None:
         try:
             with closing(files.connect(source)) as connection:
                 connection.execute("VACUUM INTO ?", [str(draft)])
-            shutil.copymode(source, draft)
+            draft.chmod(source.stat().st_mode | stat.S_IWUSR)
             with closing(files.connect(draft)) as connection:
                 if files.checked_format(connection) == rows.FORMAT:
                     for table in rows.TABLES:
