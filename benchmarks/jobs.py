@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
+from streamfilter.documents import load_yaml
+from tests.support.processes import ROOT
+
 
 @dataclass(frozen=True)
 class Job:
@@ -57,6 +60,9 @@ class Job:
         ]
         return {"model": model, "inputs": inputs, "predict": [1, 10]} | self.keys
 
+    def filters(self):
+        return {"f": self.filter()}
+
     def stream(self):
         """Topics and payloads. Each round has one message for every entity, in a random order."""
         random, (_, means) = np.random.default_rng(1), self.parameters()
@@ -84,3 +90,23 @@ class Job:
                 elif self.form == "stamped":  # every 10 s, so a dozen are within `late`
                     reading["t"] = round(start + 10 * (count // self.entities), 3)
                 yield f"{root}/data", msgspec.json.encode(reading | extra)
+
+
+@dataclass(frozen=True)
+class Flat(Job):
+    """The flat preset's rooms, feeding its home. Every message gets an answer, as in all jobs."""
+
+    def filters(self):
+        rooms, _, home = load_yaml(ROOT / "config/flat.yaml")["filters"].values()
+        fields = {"motion": "occupancy", "door": "contact"}
+        rooms |= {"inputs": [{"topic": "in0/{entity}/data", "fields": fields}], "publish": {}}
+        home["inputs"] = [home["inputs"][0] | {"topic": "streamfilter/f/+/state"}]
+        return {"f": rooms, "home": home}
+
+    def stream(self):
+        random = np.random.default_rng(1)
+        for _ in range(0, self.messages, self.entities):
+            for entity in random.permutation(self.entities).tolist():
+                key = "contact" if random.random() < 0.2 else "occupancy"
+                reading = {"battery": 97, key: random.random() < 0.5, "linkquality": 120}
+                yield f"in0/e{entity}/data", msgspec.json.encode(reading)

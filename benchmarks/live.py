@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from benchmarks.driver import Driver, Packets
-from benchmarks.jobs import Job
+from benchmarks.jobs import Flat, Job
 from benchmarks.report import interleaved, table
 from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
@@ -30,6 +30,7 @@ JOBS = {
     "stamped": Job(form="stamped"),
     "nested fields": Job(form="nested"),
     "bare payloads": Job(form="bare"),
+    "the flat preset": Flat(),
 }
 SHAPES = {
     "standard": Job(),
@@ -87,7 +88,7 @@ def contest(name, job="standard", mosquitto=None):
             driver = Driver.through(port)
         if name.startswith(("streamfilter", "release")):
             where = {"url": f"127.0.0.1:{port}", "protocol": "3.1.1" if "aiomqtt" in name else "5"}
-            config = {"broker": where, "filters": {"f": ALL[job].filter()}}
+            config = {"broker": where, "filters": ALL[job].filters()}
             process = Daemon(folder, config, ready=False, cwd=source_of(name))
         else:
             process = Process(

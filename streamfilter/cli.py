@@ -13,7 +13,7 @@ from types import ModuleType
 
 from streamfilter.errors import UserError
 
-PRESETS = ("umbrella", "weather", "occupancy", "washer", "pump")
+PRESETS = ("umbrella", "weather", "occupancy", "flat", "washer", "pump")
 SERVICES = ("run", "demo", "kafka", "record", "simulate")  # stopping one is its normal end
 UNCOMPILED = ("check", "schema", "send")  # loading numba would be most of their time
 
@@ -115,6 +115,7 @@ def parser() -> argparse.ArgumentParser:
     add("--predict", type=_names, metavar="1,10", help="horizons")
     add("--smooth", action="store_true", help="add `hindsight`, the belief given all rows")
     add("--viterbi", action="store_true", help="add `best`, the state on the best path")
+    add("--changes", action="store_true", help="print each change of state, not each belief")
     add("--plot", type=Path, metavar="FILE", help="also draw a picture (.png, .svg, .pdf)")
 
     add = command("fit", "learn a model from a table", "data")

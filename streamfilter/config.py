@@ -14,6 +14,7 @@ from streamfilter.machine import memory_size
 from streamfilter.messages.costs import allot
 from streamfilter.messages.decoding.topics import check_topic
 from streamfilter.messages.plan import FilterSpec, Plan, read_plan
+from streamfilter.messages.wiring import in_feeding_order
 from streamfilter.mqtt.broker import Broker, BrokerSpec, read_broker
 
 MAX_INPUTS = 10_000
@@ -111,7 +112,7 @@ def _read_config(document: Any, path: Path) -> Config:
             plans[name] = read_plan(name, entry, model, spec.prefix)
     with at("filters"):
         limited = {name for name, entry in spec.filters.items() if entry.max_entities}
-        plans = allot(_with_one_status(plans), limited, memory_size() / 2)
+        plans = allot(_with_one_status(in_feeding_order(plans)), limited, memory_size() / 2)
     with at("http"):
         http = parse_address(spec.http)
     with at("store"):

@@ -182,16 +182,16 @@ def _section(mapping: dict[str, Any], kinds: list[type[Section]]) -> Section:
         with at(key):
             if key not in fields:
                 raise unknown("key", key, fields)
-            values[key] = _convert(item, fields[key].type)
+            values[fields[key].name] = _convert(item, fields[key].type)
     for name, field in fields.items():
-        if field.required and name not in values:
+        if field.required and field.name not in values:
             raise UserError(f"needs the key `{name}`")
     return kind(**values)
 
 
 @cache
 def _fields(kind: type[Section]) -> dict[str, msgspec.structs.FieldInfo]:
-    return {field.name: field for field in msgspec.structs.fields(kind)}
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
 
 
 def _scalar(value: Any, kind: Any) -> Any:

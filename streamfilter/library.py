@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from streamfilter.config import load
-from streamfilter.data.source import Options, Source
+from streamfilter.data.source import Options, Source, wants_times
 from streamfilter.data.tables import EMPTY, in_memory
 from streamfilter.documents import convert
+from streamfilter.durations import SECOND
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm import baum_welch, inference, sampling
@@ -22,9 +23,11 @@ from streamfilter.hmm.parameters import distribution
 from streamfilter.learning.model_file import write_model
 from streamfilter.messages.plan import default_settings
 from streamfilter.offline.playback import Playback
+from streamfilter.offline.simulation import Simulation
 from streamfilter.offline.steps import Steps, arrange
 
 Data = Any  # a mapping of sensor to values, or a DataFrame
+SAMPLES_BEGIN = 1_767_571_200 * SECOND  # Monday 5 January 2026, in UTC
 
 
 class Model:
@@ -65,6 +68,12 @@ class Model:
 
     @property
     def states(self) -> list[str]:
+        """As results have them: a group stands for its members."""
+        return list(self._hmm.published.names)
+
+    @property
+    def hidden_states(self) -> list[str]:
+        """As the model lists them, and as `initial` and `transitions` have them."""
         return list(self._hmm.states.names)
 
     @property
@@ -73,7 +82,7 @@ class Model:
 
     @property
     def transitions(self) -> Floats:
-        """For one step: from, then to."""
+        """For one step in which no rule matches: from, then to."""
         return self._hmm.chain.transitions.copy()
 
     def __repr__(self) -> str:
@@ -90,14 +99,20 @@ class Model:
         source = self._source(data, entity, time)
         if source.time:
             summaries, beliefs = Playback(source).reports(source.whole())
-            return np.where(summaries["step"][:, None] > 0, beliefs, self.initial)
+            return np.where(
+                summaries["step"][:, None] > 0, beliefs, self._hmm.by_group(self.initial)
+            )
         steps = arrange(self._hmm, source.settings, source.whole())
-        return inference.filtered(self._hmm, steps.sequences).beliefs[steps.of_row]
+        return self._hmm.by_group(
+            inference.filtered(self._hmm, steps.sequences).beliefs[steps.of_row]
+        )
 
     def smooth(self, data: Data, *, entity: str | None = None, time: str | None = None) -> Floats:
         """Each row's belief, given all rows."""
         steps = self._steps(data, entity, time)
-        return inference.smoothed(self._hmm, steps.sequences).beliefs[steps.of_row]
+        return self._hmm.by_group(
+            inference.smoothed(self._hmm, steps.sequences).beliefs[steps.of_row]
+        )
 
     def viterbi(
         self, data: Data, *, entity: str | None = None, time: str | None = None
@@ -105,7 +120,7 @@ class Model:
         """The most probable path."""
         steps = self._steps(data, entity, time)
         path = inference.best_path(self._hmm, steps.sequences)[steps.of_row]
-        names: list[str] = np.array(self.states, dtype=object)[path].tolist()
+        names: list[str] = np.array(self.states, dtype=object)[self._hmm.group_of][path].tolist()
         return names
 
     def log_likelihood(
@@ -132,31 +147,37 @@ class Model:
     def predict(
         self, belief: Sequence[float] | Mapping[str, float], steps: int | str | timedelta = 1
     ) -> Floats:
-        """The belief after a number of steps, or a duration such as "15m", without evidence."""
+        """The belief after some steps, or a duration such as "15m", without evidence or rules."""
         steps = f"{steps.total_seconds():f}s" if isinstance(steps, timedelta) else steps
         given = convert(belief, dict[str, float] if isinstance(belief, Mapping) else list[float])
+        if isinstance(given, list) and len(given) == len(self.states):
+            given = dict(zip(self.states, given, strict=True))
         start = distribution(given, self._hmm.states)  # type: ignore[arg-type]
-        return start @ self._hmm.chain.after(self._hmm.steps_in(str(steps)))
+        return self._hmm.by_group(start @ self._hmm.chain.after(self._hmm.steps_in(str(steps))))
 
     def stationary(self) -> Floats:
         """The long-run share of time in each state."""
-        return self._hmm.chain.stationary()
+        return self._hmm.by_group(self._hmm.chain.stationary())
 
     def sample(self, steps: int, seed: int | None = None) -> tuple[list[str], dict[str, list[Any]]]:
-        """A path of states, and readings along it."""
-        random = np.random.default_rng(seed)
-        path = sampling.sample_path(self._hmm, steps, random)
-        values = sampling.sample_values(self._hmm, path, random)
-        readings = {
-            name: [channel.show(row) for row in values]
-            for name, channel in self._hmm.channels.items()
-        }
-        return [self._hmm.states.names[state] for state in path], readings
+        """A path of states, and readings along it; with a `time`, if the model reads the clock."""
+        hmm, random = self._hmm, np.random.default_rng(seed)
+        times = SAMPLES_BEGIN + np.arange(steps) * (hmm.step or SECOND)
+        if hmm.context and steps:
+            path, values = map(
+                np.concatenate, zip(*map(Simulation(hmm, 1, random).step, times), strict=True)
+            )
+        else:
+            path = sampling.sample_path(hmm, steps, random)
+            values = sampling.sample_values(hmm, path, random)
+        readings = {name: list(map(channel.show, values)) for name, channel in hmm.channels.items()}
+        readings |= {"time": (times / SECOND).tolist()} if hmm.context.reads_clock else {}
+        return [hmm.published.names[group] for group in hmm.group_of[path]], readings
 
     def _source(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None
     ) -> Source:
-        wants_time = bool(self._hmm.step or time or self._settings.late is not None)
+        wants_time = bool(time) or wants_times(self._hmm, self._settings)
         columns = _columns(data, wants_time=wants_time)
         if wants_time and not time:
             time = next((name for name, cells in columns.items() if _holds_times(cells)), None)

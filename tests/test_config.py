@@ -187,8 +187,9 @@ def test_any_damaged_config_is_refused_or_works(tmp_path_factory, path, data):
     except UserError as error:
         assert str(error).startswith(str(damaged))
         return
-    for plan in getattr(loaded, "plans", {}).values():
-        bench, source = Bench(plan), plan.inputs[0]
+    plans = list(getattr(loaded, "plans", {}).values())
+    for position, plan in enumerate(plans):
+        bench, source = Bench(plan, feeders=plans[:position]), plans[0].inputs[0]
         for at in (1e9, 2e9):
             for message in compose(source, "e", dict.fromkeys(source.paths, 1), at):
                 for belief in bench.send(*message, at):

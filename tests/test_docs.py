@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -146,3 +147,36 @@ def test_every_metric_is_in_the_reference_once(broker, launch):
     table = TEXT["outputs"].partition("| Metric |")[2].partition("\n\n")[0]
     listed = re.findall(r"`(\w+)`", " ".join(row.split("|")[1] for row in table.splitlines()[2:]))
     assert sorted(listed) == sorted(served)
+
+
+def changes_in_the_guide(word, messages, until):
+    """Each state of the guide's filter with that word in it, and the minute when it began."""
+    (block,) = [block for block in blocks(TEXT["guides"], "yaml") if word in block]
+    Path("guide.yaml").write_text(block)
+    bench, changes = Bench(load(Path("guide.yaml")).plan(None)), {}
+    for minute in range(until):
+        for device, payload in messages.get(minute, ()):
+            bench.send(f"zigbee2mqtt/{device}", payload, T0 + 60 * minute)
+        bench.tick(T0 + 60 * minute)
+        changes.setdefault(len(bench.changes), (bench.changes[-1], minute))
+    return list(changes.values())
+
+
+def test_the_guides_radar_keeps_a_reader_and_lets_no_ghost_in(folder):
+    motion, radar = (
+        {on: (f"Study {device}", {key: on}) for on in (True, False)}
+        for device, key in (("motion", "occupancy"), ("radar", "presence"))
+    )
+    ghost = {0: [motion[False], radar[False]], 30: [radar[True]], 60: [radar[False]]}
+    visit = {200: [motion[True], radar[True]], 202: [motion[False]], 320: [radar[False]]}
+    _, came, left = changes_in_the_guide("radar", ghost | visit, 400)
+    assert (came, left[0], 320 < left[1] < 330) == (("occupied", 200), "empty", True)
+
+
+def test_the_guides_shower_is_found_by_its_humidity(folder):
+    humidity = np.interp(range(200), [0, 62, 70, 85, 140], [55, 55, 85, 95, 60])
+    messages = {m: [("Bathroom climate", {"humidity": h})] for m, h in enumerate(humidity)}
+    for minute, is_moving in {0: False, 60: True, 62: False, 85: True, 90: False}.items():
+        messages[minute].append(("Bathroom motion", {"occupancy": is_moving}))
+    _, came, left = changes_in_the_guide("humidity", messages, 200)
+    assert (came, left[0], 90 < left[1] < 110) == (("occupied", 60), "empty", True)

@@ -151,3 +151,25 @@ def test_a_missing_output_gets_the_clusters_defaults():
         -1,
         -1,
     )
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_input_that_grew_uses_the_state_that_grew_with_it(order):
+    sizes = {
+        "in": 3,
+        "changelog__g--in--groupby--entity--default": 1,
+        "changelog__g--repartition.in.entity--default": 3,
+    }
+    admin = Mock()
+    admin.list_topics.return_value = {
+        name: Mock(partitions=range(size)) for name, size in list(sizes.items())[::order]
+    }
+    topics = Topics(admin, KafkaSpec(servers=[], input=["in"], output="out", group="g"))
+    assert topics.derive_topic_config([Mock(broker_config=TopicConfig(1, 1))]).num_partitions == 3
+
+
+def test_filters_that_feed_others_are_refused(fleet):
+    fed = {"model": UMBRELLA, "inputs": [{"topic": "streamfilter/f/{entity}/belief"}]}
+    worker = fleet.worker("one", {"f": FILTERS["timed"], "g": fed})
+    assert worker.process.wait(120) == 2
+    assert "another filter" in worker.log

@@ -11,8 +11,8 @@ from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.model import Hmm
 from streamfilter.messages.decoding.inputs import Input
-from streamfilter.messages.decoding.stamps import find_zone
 from streamfilter.messages.plan import default_settings
+from streamfilter.zones import find_zone
 
 
 class Subject(NamedTuple):

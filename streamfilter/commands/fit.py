@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from streamfilter.commands.data_options import Subject, load_subject, open_data, source_of
@@ -11,7 +10,8 @@ from streamfilter.documents import load_yaml
 from streamfilter.durations import parse_duration
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, at, in_file
-from streamfilter.hmm.model import MAX_STATES, Hmm
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.states import MAX_STATES
 from streamfilter.learning.fit import Effort, fit
 from streamfilter.learning.guessing import blank_model, with_holds
 from streamfilter.learning.model_file import write_model
@@ -62,10 +62,7 @@ def _start(options: Namespace) -> Subject | None:
         raise UserError("START gives the states and the step, so leave out --states and --step")
     if options.sensors:
         with at("--sensors"):
-            chosen = [subject.model.channel(name).sensor for name in options.sensors]
-        subject = subject._replace(
-            model=replace(subject.model, sensors=tuple(dict.fromkeys(chosen)))
-        )
+            subject = subject._replace(model=subject.model.with_only(options.sensors))
     return subject
 
 

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import aiomqtt
 
 from streamfilter.clock import WallClock
-from streamfilter.config import load_config
+from streamfilter.config import Config, load_config
 from streamfilter.data.recording import Recording
 from streamfilter.durations import SECOND, parse_duration
 from streamfilter.engine.engine import Engine
@@ -30,18 +30,25 @@ def main(options: Namespace) -> None:
     with at("--duration"):
         seconds = parse_duration(options.duration) / SECOND if options.duration else None
     with closing(Recording(options.output, plan.model)) as recording:
-        run_until_stopped(Recorder(plan, recording).run(config.broker, seconds))
+        recorder = Recorder(config, plan, recording)
+        run_until_stopped(recorder.run(config.broker, seconds))
+        recorder.finish()
     log.info("added %d rows to %s", recording.rows, options.output)
 
 
 class Recorder:
     """Writes the events that the daemon would apply, by running its pipeline on them."""
 
-    def __init__(self, plan: Plan, recording: Recording) -> None:
-        warm_up(plan)
+    def __init__(self, config: Config, plan: Plan, recording: Recording) -> None:
+        needed, self._name = {plan.name}, plan.name
+        for other in reversed(config.plans.values()):
+            if other.name in needed:
+                needed |= {source.upstream.filter for source in other.inputs if source.upstream}
+                warm_up(other)
         self._recording, self._clock, self._warn = recording, WallClock(), Throttled(log)
         self._pipeline = Pipeline(self._write)
-        self._pipeline.load([(plan, Engine(plan.model, plan.settings))])
+        plans = [other for other in config.plans.values() if other.name in needed]
+        self._pipeline.load((other, Engine(other.model, other.settings)) for other in plans)
 
     async def run(self, broker: Broker, seconds: float | None) -> None:
         pipeline, has_connected = self._pipeline, False
@@ -54,7 +61,7 @@ class Recorder:
                                 await client.subscribe(subscription, qos=1)
                             log.info("recording from %s; stop with Ctrl-C", broker)
                             has_connected = True
-                            pipeline.catch_up(missed_some=False)
+                            pipeline.catch_up(self._now())
                             async for message in client.messages:
                                 self._take(message)
                     except Unreachable as error:
@@ -65,6 +72,10 @@ class Recorder:
                         pipeline.reconnect(self._now(), has_backlog=False)
                         self._warn("broker", "%s; readings are being missed", error)
                         await asyncio.sleep(1)
+
+    def finish(self) -> None:
+        """Filters that feed this one may have changed in the silence since the last message."""
+        self._pipeline.receive(Messages([], [], [], []), self._now())
 
     def _now(self) -> float:
         now, step = self._clock.read()
@@ -82,5 +93,5 @@ class Recorder:
                 self._warn(reason, "rejected a message on %r (%s): %s", topic, reason, detail)
 
     def _write(self, outputs: Outputs) -> None:
-        if outputs.applied:
-            self._recording.add(outputs.applied)
+        if outputs.updates and outputs.is_applied and outputs.destination.filter == self._name:
+            self._recording.add(outputs.updates)

@@ -7,12 +7,16 @@ import msgspec
 
 from streamfilter.commands.data_options import load_subject, open_source
 from streamfilter.data.tables import reading
-from streamfilter.errors import at
+from streamfilter.errors import UserError, at
 from streamfilter.messages.plan import read_horizons
-from streamfilter.offline.replay import replay
+from streamfilter.offline.replay import replay, replay_changes
 
 
 def main(options: Namespace) -> None:
+    if options.changes and (options.smooth or options.viterbi):
+        raise UserError(
+            "prints changes in place of beliefs, so leave out --smooth and --viterbi", "--changes"
+        )
     subject = load_subject(options)
     if options.predict:
         with at("--predict"):
@@ -26,4 +30,7 @@ def main(options: Namespace) -> None:
         source, rows = open_source(options, subject), None
         if options.plot:
             plot(source, rows := source.whole(), options.plot)
-        replay(source, rows, sys.stdout.buffer, smooth=options.smooth, viterbi=options.viterbi)
+        if options.changes:
+            replay_changes(source, rows, sys.stdout.buffer)
+        else:
+            replay(source, rows, sys.stdout.buffer, smooth=options.smooth, viterbi=options.viterbi)

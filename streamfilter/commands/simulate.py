@@ -5,19 +5,20 @@ import itertools
 import logging
 import time
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator
 
 import aiomqtt
 import numpy as np
 
+from streamfilter.clock import now
 from streamfilter.config import Config, load_config
 from streamfilter.durations import SECOND, parse_duration
 from streamfilter.errors import at
-from streamfilter.hmm.sampling import sample_values
-from streamfilter.hmm.sensors.base import draw
 from streamfilter.messages.decoding.compose import compose
 from streamfilter.messages.plan import Plan
 from streamfilter.mqtt.one_off import one_off_client, run_until_stopped
+from streamfilter.offline.simulation import Simulation
 
 log = logging.getLogger(__name__)
 
@@ -59,19 +60,20 @@ def _rounds(
     plan: Plan, entities: list[str], random: np.random.Generator, backdating: Iterator[float]
 ) -> Iterator[Iterator[tuple[str, bytes]]]:
     """Each step's messages. They are stamped as they are taken."""
-    model = plan.model
-    states = draw(np.tile(model.chain.initial, (len(entities), 1)), random)
+    model, feeds = plan.model, defaultdict(list)
+    for source in plan.inputs:
+        for entity in (
+            () if source.upstream else source.template if len(source.template) == 1 else entities
+        ):
+            feeds[entity].append(source)
+    simulation, began = Simulation(model, len(feeds), random), now()
 
     def messages(rows: np.ndarray, is_first: bool, ago: float) -> Iterator[tuple[str, bytes]]:
-        for entity, row in zip(entities, rows, strict=True):
+        for (entity, sources), row in zip(feeds.items(), rows, strict=True):
             values = {name: channel.show(row) for name, channel in model.channels.items()}
-            for source in plan.inputs:
-                is_fixed = len(source.template) == 1
-                if (is_first or not source.is_availability) and (
-                    entity == entities[0] or not is_fixed
-                ):
+            for source in sources:
+                if is_first or not source.is_availability:
                     yield from compose(source, entity, values, time.time() - ago)
 
-    for step, ago in enumerate(backdating):
-        yield messages(sample_values(model, states, random), step == 0, ago)
-        states = draw(model.chain.transitions[states], random)
+    for step, ago in enumerate(backdating if feeds else ()):
+        yield messages(simulation.step(began + step * (model.step or SECOND))[1], step == 0, ago)

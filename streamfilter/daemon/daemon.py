@@ -13,12 +13,13 @@ from contextlib import closing
 from functools import wraps
 from typing import ParamSpec
 
-from streamfilter.clock import LEAST_STEP, WallClock, now
+from streamfilter.clock import LEAST_STEP, WallClock, now, uptime
 from streamfilter.config import Config, load_config
 from streamfilter.daemon.own_status import OwnStatus
 from streamfilter.daemon.timer import Timer
 from streamfilter.daemon.writer import Writer
 from streamfilter.durations import SECOND, format_duration
+from streamfilter.engine.gaps import Trust
 from streamfilter.errors import UserError
 from streamfilter.messages.filter import Outputs
 from streamfilter.messages.pipeline import Pipeline, warm_up
@@ -57,7 +58,7 @@ def _or_exit(change: Callable[P, None]) -> Callable[P, None]:
 class Daemon:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
-        self.stopping = asyncio.Event()
+        self.stopping, self.must_reload = asyncio.Event(), asyncio.Event()
         self._dirty, self._clock = asyncio.Event(), WallClock()
         self._uncommitted = 0
         self._must_note_hearing = False
@@ -72,11 +73,13 @@ class Daemon:
         self.session = Session(store.deliveries, store.uncleared, hearing, self._dirty.set)
         self.connector = Connector(config.broker, login, self.session, store.subscriptions)
         self._own_status = OwnStatus(self.connector)
+        for plan in config.plans.values():
+            warm_up(plan)
         self._adopt(config, store.heard_until)
         started, _ = self._clock.read()
         if (behind := store.heard_until - started) > LEAST_STEP:
             log.warning("the clock is %s behind where it stood before", format_duration(behind))
-        self.pipeline.resume(store.heard_until, started)
+        self.pipeline.resume(store.heard_until, started, booted=started - uptime() * SECOND)
         self._offer_gauges()
 
     def now(self) -> float:
@@ -127,8 +130,8 @@ class Daemon:
         return has_backlog or any(f.engine.entities for f in self.pipeline.filters.values())
 
     @_or_exit
-    def on_caught_up(self, *, missed_some: bool) -> None:
-        self.pipeline.catch_up(missed_some=missed_some)
+    def on_caught_up(self, trust: Trust) -> None:
+        self.pipeline.catch_up(self.now(), trust)
         self._note_hearing()
 
     def _publish(self, outputs: Outputs) -> None:
@@ -137,7 +140,7 @@ class Daemon:
         for topic, payload in outputs.retained:
             if session.link or not payload:  # every state is published again on connecting
                 session.retain(topic, payload)
-        if outputs.retained and not outputs.applied:
+        if outputs.retained and not outputs.is_applied:
             self._published_at = now()
 
     def _note_hearing(self) -> None:
@@ -174,8 +177,6 @@ class Daemon:
 
     def _adopt(self, config: Config, heard_until: float) -> None:
         engines, obsolete = self.store.adopt(config.plans, heard_until)
-        for plan in config.plans.values():
-            warm_up(plan)
         self.pipeline.load((plan, engines[name]) for name, plan in config.plans.items())
         self.monitor.metric_entities = config.metric_entities
         self._own_status.topic = max(plan.destination.status for plan in config.plans.values())
@@ -185,18 +186,27 @@ class Daemon:
             self.session.outbox.retain(topic, b"")
         self._dirty.set()
 
-    def reload(self) -> None:
-        try:
-            config = load_config(self.config.path)
-            for key in ("broker", "http", "http_hosts", "store", "prefix"):
-                if getattr(config, key) != getattr(self.config, key):
-                    raise UserError("changing it needs a restart", key)
-        except Exception as error:
-            problem = "not reloaded, and the old config is still running: %s"
-            log.error(problem, error, exc_info=not isinstance(error, UserError))
-            return
-        self._reloaded = config  # it may need to read the store, so it waits for any commit
-        self._dirty.set()
+    async def _reload_when_asked(self) -> None:
+        while True:
+            await self.must_reload.wait()
+            self.must_reload.clear()
+            try:  # in a thread, for a model's first rule may have to be compiled
+                config = await asyncio.to_thread(self._load_again)
+            except Exception as error:
+                problem = "not reloaded, and the old config is still running: %s"
+                log.error(problem, error, exc_info=not isinstance(error, UserError))
+            else:
+                self._reloaded = config  # it may need to read the store, so it waits for any commit
+                self._dirty.set()
+
+    def _load_again(self) -> Config:
+        config = load_config(self.config.path)
+        for key in ("broker", "http", "http_hosts", "store", "prefix"):
+            if getattr(config, key) != getattr(self.config, key):
+                raise UserError("changing it needs a restart", key)
+        for plan in config.plans.values():
+            warm_up(plan)
+        return config
 
     @_or_exit
     def _adopt_reloaded(self) -> None:
@@ -246,7 +256,7 @@ class Daemon:
         timer = Timer(self.pipeline, self.session, self.now, self._dirty.set)
         async with asyncio.TaskGroup() as group:
             work = (self.connector.run(), timer.run(), self._beat(), self._own_status.run())
-            chores = list(map(group.create_task, work))
+            chores = list(map(group.create_task, (*work, self._reload_when_asked())))
             group.create_task(self.stopping.wait()).add_done_callback(lambda _: self._dirty.set())
             while not self.stopping.is_set():
                 await self._dirty.wait()
@@ -269,7 +279,7 @@ async def run_daemon(config: Config) -> None:
     store = Store(config.store)
     with closing(store.database):
         daemon, loop = Daemon(config, store), asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGHUP, daemon.reload)
+        loop.add_signal_handler(signal.SIGHUP, daemon.must_reload.set)
         for stop in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(stop, daemon.stopping.set)
         await daemon.run()

@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 from contextlib import suppress
 
+from streamfilter.engine.gaps import Trust
 from streamfilter.mqtt.connector import Connector
 from streamfilter.mqtt.hearing import Hearing
 from streamfilter.mqtt.link import Batch, Login
@@ -59,4 +60,4 @@ class _Nobody:
     def on_reconnected(self, *, has_backlog: bool) -> bool:
         return False
 
-    def on_caught_up(self, *, missed_some: bool) -> None: ...
+    def on_caught_up(self, trust: Trust) -> None: ...

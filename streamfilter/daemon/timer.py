@@ -43,7 +43,7 @@ class Timer:
                 continue
             began = time.perf_counter()
             session.hearing.check()
-            active.tick(rows[:size], self._now())
+            self._pipeline.tick(active.plan.name, rows[:size], self._now())
             session.flush()
             rows = rows[size:]
             size = max(1, min(2 * size, int(size * SLICE / (time.perf_counter() - began))))
@@ -57,5 +57,5 @@ class Timer:
         if since and time.monotonic() >= since + grace and not self._session.is_backed_up:
             expired = active.engine.expired(self._now())[:FORGOTTEN_A_TICK]
             if len(expired):
-                active.forget(expired)
+                self._pipeline.forget(active.plan.name, expired, self._now())
                 self._on_dirty()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamfilter.hmm.jit import Floats
-from streamfilter.hmm.sensors.base import Channel, JsonNumber
+from streamfilter.hmm.measurement import Channel, JsonNumber
 from streamfilter.hmm.values import LARGEST, BadValue
 
 _COMMA_IS_DECIMAL = re.compile(

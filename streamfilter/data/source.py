@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -66,6 +66,13 @@ class Rows(NamedTuple):
         return events
 
 
+def wants_times(model: Hmm, settings: Settings) -> bool:
+    context = model.context
+    return bool(
+        model.step or settings.late is not None or context.reads_clock or context.counts_seconds
+    )
+
+
 class Source:
     def __init__(self, table: Table, model: Hmm, settings: Settings, options: Options) -> None:
         """Times are used if they are named, or if the model or the filter's inputs have any."""
@@ -74,8 +81,10 @@ class Source:
         self.label = table.require(options.label) if options.label else None
         self.time = table.require(options.time) if options.time else None
         self._has_marks = EVENT_COLUMN in table.names
-        if not self.time and (model.step or settings.late is not None):
+        if not self.time and wants_times(model, settings):
             self.time = table.find(*TIME_NAMES)
+        if not self.time and model.context.reads_clock:
+            raise UserError("has no times, and the model reads the clock; name their column")
         late = DEFAULT_LATE if settings.late is None else settings.late
         self.settings = msgspec.structs.replace(settings, late=late if self.time else None)
         self._date = table.find("date")
@@ -108,6 +117,7 @@ class Source:
         dates = _dates(self.table, self._times, options)
         # With `step`, an empty cell is a sensor that did not speak, and must not end its hold.
         empty = ABSENT if self._has_marks or (model.step and self.time) else math.nan
+        counts: Counter[int] = Counter()
         for chunk in self.table.chunks():
             cells = {name: chunk.column(column) for name, column in self.columns.items()}
             notation.learn(cells.values())
@@ -124,6 +134,10 @@ class Source:
                 entities = self._entities(chunk)
             with located(chunk, EVENT_COLUMN):
                 marks = _codes(_MARKS, chunk.column(EVENT_COLUMN), 0) if self._has_marks else None
+            if (
+                stamps is None and model.context
+            ):  # signals need an order; a row is a step, or a second
+                stamps = _count_off(entities, counts) * (model.step or SECOND)
             yield Rows(entities, stamps, values, labels, marks)
 
     def whole(self) -> Rows:
@@ -162,6 +176,15 @@ class Source:
         if self.entity:
             return convert_each(code, chunk.column(self.entity)).astype(np.int64)
         return np.full(len(chunk.lines), code(self.options.default_entity))
+
+
+def _count_off(entities: Ints, counts: Counter[int]) -> Floats:
+    """Each row's position among its entity's, going on from `counts`."""
+    positions = np.empty(len(entities))
+    for row, entity in enumerate(entities.tolist()):
+        positions[row] = counts[entity]
+        counts[entity] += 1
+    return positions
 
 
 def _codes(names: Vocabulary, cells: Any, missing: int) -> Ints:

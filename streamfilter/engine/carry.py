@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamfilter.engine.carry_beliefs import carry_beliefs
+from streamfilter.engine.context import Memory
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.entities import Entities
 from streamfilter.engine.events import ABSENT
@@ -17,6 +18,8 @@ from streamfilter.engine.timeline import Cell
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
+
+_REMEMBERS_AS = {"trend": "average"}
 
 
 def carry_over(old: Entities | None, model: Hmm, settings: Settings) -> tuple[Engine, list[str]]:
@@ -34,6 +37,7 @@ def carry_over(old: Entities | None, model: Hmm, settings: Settings) -> tuple[En
     columns = _shared_columns(before.columns, after.columns)
     _carry_timelines(old, new, copies, columns)
     _carry_queues(old, new, columns, keeps_order)
+    forgotten = _carry_memories(old, new, copies, columns)
     losses = carry_beliefs(old, new, model, copies, _open_evidence(old, new, model, columns))
     if after.stamped and not keeps_order:  # late readings now build on the head as it stands
         for key in after.place_shapes():
@@ -44,6 +48,7 @@ def carry_over(old: Entities | None, model: Hmm, settings: Settings) -> tuple[En
         f"the latest value of the sensor {name!r}, which is gone or means something else"
         for name in sorted(lost)
     ]
+    losses += [f"the memory of the signal {name!r}, which is gone or changed" for name in forgotten]
     if before.stamped and not keeps_order:
         losses.append("the chance to put late readings before those already applied")
     return engine, losses
@@ -76,6 +81,7 @@ def _recoded(values: Floats, before: Meaning, after: Meaning) -> Floats:
 def _carry_timelines(old: Entities, new: Entities, copies: slice, columns: dict[int, int]) -> None:
     lines = new.used("timelines")[:, copies]
     lines[:] = old.used("timelines")[:, copies]
+    lines["rule"] *= old.layout.rules == new.layout.rules
     cells, holds = new.used("cells")[:, copies], new.used("holds")[:, copies]
     cells[:], holds[:] = Cell.table(1), Hold.table(1)
     for column, origin in columns.items():
@@ -106,6 +112,37 @@ def _adjust_hold(hold: Any, cell: Any, newest: Floats, before: Meaning, after: M
         np.minimum(until, newest + after.hold, out=until)
     if before.reduce != after.reduce:
         hold["reduced"], hold["weight"] = math.nan, 0
+
+
+def _carry_memories(
+    old: Entities, new: Entities, copies: slice, columns: dict[int, int]
+) -> list[str]:
+    """A signal remembers if only its `over` has changed, or nothing. Returns the others."""
+    before, after = old.layout, new.layout
+    memories = new.used("memories")[:, copies]
+    memories[:] = Memory.table(1)
+    origins = {word(after.columns[i].channel): (origin, i) for i, origin in columns.items()}
+    heirs = {name: name for name in origins}  # what each source was called, if it is as it was
+    kept = set()
+    for i, signal in enumerate(after.signals if bool(before.step) == bool(after.step) else ()):
+        wanted = (
+            _REMEMBERS_AS.get(signal.operation, signal.operation),
+            heirs.get(word(signal.source)),
+        )
+        alike = [
+            j
+            for j, other in enumerate(before.signals)
+            if (_REMEMBERS_AS.get(other.operation, other.operation), word(other.source)) == wanted
+        ]
+        if alike:
+            j = max(alike, key=lambda j: before.signals[j].name == signal.name)
+            kept.add(j)
+            heirs[word(signal.name)] = word(before.signals[j].name)
+            memories[..., i] = old.used("memories")[:, copies, j]
+            if (pair := origins.get(word(signal.source))) and signal.operation == "changed":
+                previous = memories["previous"][..., i]
+                previous[:] = _recoded(previous, before.columns[pair[0]], after.columns[pair[1]])
+    return [each.name for j, each in enumerate(before.signals) if j not in kept and each.source]
 
 
 def _carry_queues(old: Entities, new: Entities, columns: dict[int, int], keeps_order: bool) -> None:

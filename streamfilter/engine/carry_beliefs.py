@@ -42,7 +42,11 @@ def carry_beliefs(
     lines = new.used("timelines")[:, copies]
     lines["doubted"] |= lines["begun"] & (tracks["current"] == NONE)
 
-    if is_reordering and last_scores is None and before.lag == after.lag:
+    if (
+        is_reordering
+        and last_scores is None
+        and (before.lag, before.rules) == (after.lag, after.rules)
+    ):
         for key in RINGS[1:]:
             new.used(key)[:, copies][..., order] = old.used(key)[:, copies]
         slots = new.used("slots")[:, copies]

@@ -36,8 +36,8 @@ class EntitiesAhead:
     Either it is wrong now, or their devices shared its error. Each one's next stamp says which.
     """
 
-    def __init__(self, entities: Entities, now: float) -> None:
-        self._entities, self.now = entities, now
+    def __init__(self, entities: Entities, now: float, known_time: float) -> None:
+        self._entities, self.now, self._known_time = entities, now, known_time
         rows = entities.living() if entities.layout.stamped else np.empty(0, np.int64)
         ahead = entities.arrays["timelines"]["newest"][rows, HEAD] > now
         self.names = set(entities.names_of(rows[ahead]))
@@ -45,6 +45,9 @@ class EntitiesAhead:
     def pull_back(self, readings: Readings) -> None:
         """Call before applying them."""
         entities, rows, amounts = self._entities, [], []
+        stamps, arrivals = readings.events["stamp"], readings.events["arrival"]
+        if not self.names and arrivals[0] > self._known_time:
+            return
         for i in [i for i, name in enumerate(readings.entities) if name in self.names]:
             name, event = readings.entities[i], readings.events[i]
             if name not in self.names or name not in entities.rows:
@@ -62,6 +65,9 @@ class EntitiesAhead:
         if rows:
             _shift(entities, np.array(rows), np.array(amounts))
             entities.note_change(np.array(rows))
+        # These count only because the clock has stood there before, and that may have been wrong.
+        joining = (stamps > arrivals + MAX_AHEAD) & (stamps <= self._known_time + MAX_AHEAD)
+        self.names.update(readings.entities[i] for i in np.flatnonzero(joining).tolist())
 
 
 def _shift(entities: Entities, rows: Ints, amounts: Floats) -> None:

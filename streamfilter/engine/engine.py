@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from streamfilter.engine import pending
+from streamfilter.engine.context import context_of
 from streamfilter.engine.entities import Entities
 from streamfilter.engine.events import ABSENT, Event, Kind, Outcome, Readings
+from streamfilter.engine.forecasts import forecast, forecaster_of
 from streamfilter.engine.layout import layout_of
 from streamfilter.engine.ordering import Order, Work, admit
 from streamfilter.engine.records import Table
@@ -25,6 +27,7 @@ from streamfilter.hmm.model import Hmm
 
 AT_ONCE = 4096  # runs or events; few enough to stay in the processor's cache
 NUMBERS_AT_ONCE = 2**19  # wide models take fewer
+_NO_BELIEFS = np.empty((0, 0))
 
 
 class Engine:
@@ -43,6 +46,11 @@ class Engine:
         self.known_time = 0.0  # no stamp up to this is in the future, whatever the clock says
         self._timing, self.tracker = timing_of(model, settings), tracker_of(model, settings)
         self.sections = self.tracker.sections
+        self._context, self._forecaster = context_of(model, settings), None
+        if model.context.rules and settings.horizons:
+            self._forecaster = forecaster_of(model, settings, self.sections)
+        if self.entities.layout.keeps_projection:  # it may be of another model
+            self.entities.arrays["timelines"]["begun"][:, -1] = False
         numbers = model.evidence_width + len(model.states)
         self._runs = empty_runs(
             np.clip(NUMBERS_AT_ONCE // numbers, 64, AT_ONCE), model.evidence_width
@@ -70,9 +78,9 @@ class Engine:
             entities.note_change(rows[outcomes == 0] if outcomes.tobytes().strip(b"\0") else rows)
         return updates
 
-    def project(self, rows: Ints, now: float) -> Updates:
-        """Report on entities as they would be at `now`, changing nothing."""
-        return self._run(self._probes(rows, now), rows, np.zeros(len(rows), np.uint8), 0)
+    def project(self, rows: Ints, now: float, *, is_timer: bool = False) -> Updates:
+        """Report on entities as they would be at `now`, changing nothing that is stored."""
+        return self._run(self._probes(rows, now), rows, np.zeros(len(rows), np.uint8), 0, is_timer)
 
     def forget(self, rows: Ints) -> None:
         self.entities.remove(rows)
@@ -89,17 +97,27 @@ class Engine:
         """Each input column's latest reading."""
         return np.array(self.entities.arrays["cells"]["latest"][row, HEAD])
 
-    def evidence(self, row: int, now: float) -> Floats:
-        """The values that count in the step that is open at `now`; without `step`, the latest."""
-        if not self.model.step:
-            return self.latest_values(row)
-        rows = np.array([row])
-        for _, evidence in self.runs(self._probes(rows, now), rows, np.zeros(1, np.uint8)):
-            last = np.array(evidence[-1])
-        return last
+    def evidence(self, row: int, now: float) -> tuple[Floats, int]:
+        """The evidence and rule of the step that is open at `now`; without `step`, the last."""
+        model, arrays, rows = self.model, self.entities.arrays, np.array([row])
+        if model.step:
+            for runs, evidence in self.runs(self._probes(rows, now), rows, np.zeros(1, np.uint8)):
+                for i in np.flatnonzero(runs["reports"]).tolist():
+                    found = evidence[i].copy(), int(runs[i].rule)
+            return found
+        latest = np.empty(model.evidence_width)
+        latest[self._timing.columns["evidence"]] = self.latest_values(row)
+        signals = [model.columns[signal.name] for signal in model.context.signals]
+        latest[signals] = arrays["memories"]["value"][row, HEAD]
+        return latest, int(arrays["timelines"]["rule"][row, HEAD])
 
     def runs(
-        self, readings: Readings, rows: Ints, outcomes: Bytes, population: int = 0
+        self,
+        readings: Readings,
+        rows: Ints,
+        outcomes: Bytes,
+        population: int = 0,
+        is_timer: bool = False,
     ) -> Iterator[tuple[Table[Run], Floats]]:
         """Move the timelines alone, and yield the runs and their evidence, in parts."""
         self._prepare(len(rows))
@@ -109,6 +127,7 @@ class Engine:
             readings.values,
             outcomes,
             self._report_all,
+            is_timer,
             self.deaf_since,
             self.known_time,
         )
@@ -117,7 +136,7 @@ class Engine:
         cursor.fill(0)
         cursor["population"] = population
         while True:
-            used, done = admit(self._timing, self._lines, self._order, runs, work)
+            used, done = admit(self._timing, self._context, self._lines, self._order, runs, work)
             if used:
                 yield runs.table[:used], runs.evidence[:used]
             if done:
@@ -134,6 +153,7 @@ class Engine:
             self._tracks: Tracks = Tracks._make(map(entities.by_place, Tracks._fields))
             self._order: Order = Order(
                 entities.layout.copies,
+                entities.layout.keeps_projection,
                 math.nan if settings.late is None else float(settings.late),
                 settings.max_entities,
                 settings.max_waiting,
@@ -167,22 +187,34 @@ class Engine:
         values = np.full((len(rows), self.model.width), ABSENT)
         return Readings(self.entities.names_of(rows), events, values)
 
-    def _run(self, readings: Readings, rows: Ints, outcomes: Bytes, population: int) -> Updates:
+    def _run(
+        self,
+        readings: Readings,
+        rows: Ints,
+        outcomes: Bytes,
+        population: int,
+        is_timer: bool = False,
+    ) -> Updates:
         summaries: Any = np.zeros(len(rows), Summary.dtype)
         reports, changes = (
             Reports(summaries, np.zeros((len(rows), self.sections.end))),
             self._changes,
         )
+        beliefs = np.empty((len(rows), len(self.model.states))) if self._forecaster else _NO_BELIEFS
         found: list[Any] = []
-        for runs, evidence in self.runs(readings, rows, outcomes, population):
-            scores = self.model.log_likelihoods(evidence)
+        for runs, evidence in self.runs(readings, rows, outcomes, population, is_timer):
+            left, scores = runs, self.model.log_likelihoods(evidence)
             while True:
-                done = track_runs(self.tracker, self._tracks, runs, scores, reports, changes)
+                done = track_runs(
+                    self.tracker, self._tracks, left, scores, reports, beliefs, changes
+                )
                 if len(changes.table):
                     found.append(np.array(changes.table[: changes.used[0]]))
                     changes.used[0] = 0
-                if done == len(runs):
+                if done == len(left):
                     break
-                runs, scores = runs[done:], scores[done:]
+                left, scores = left[done:], scores[done:]
+            if self._forecaster:
+                forecast(self._forecaster, runs, beliefs, reports.numbers)
         told: Any = np.concatenate(found) if found else changes.table[:0]
         return Updates(readings, rows, outcomes, reports, told)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,22 @@ from streamfilter.hmm.jit import Ints
 BRIEF = MINUTE  # in a gap no longer than this, or than a step, arrival is near enough the truth
 
 
-def cut_holds(engine: Engine, since: float, *, even_assured: bool) -> Iterator[Updates]:
-    """End the holds of the sensors whose messages the broker does not keep, or of all."""
+class Trust(IntEnum):
+    """Which holds outlive a gap. An assured value came at QoS 1, which the broker keeps."""
+
+    NONE = 0
+    STAMPED = 1  # and assured
+    ASSURED = 2
+
+
+def cut_holds(engine: Engine, since: float, trust: Trust) -> Iterator[Updates]:
     rows = engine.entities.living() if engine.model.step else np.empty(0, np.int64)
     for start in range(0, len(rows), engine.batch_size):
         some = rows[start : start + engine.batch_size]
         holds, columns = _in_force(engine, some, since)
-        columns &= even_assured | ~holds["assured"]
+        columns &= ~holds["assured"] | (
+            np.where(holds["stamped"], Trust.STAMPED, Trust.ASSURED) > trust
+        )
         if columns.any():
             yield _apply(engine, Kind.GAP, some, columns, since)
 
@@ -45,7 +55,8 @@ class Backlog:
         if is_stamped.any():  # had we been there, it would have come with its usual delay
             delays = np.where(rows < 0, 0, engine.entities.by_place("queues")["to_clock"][rows])
             usual = events["stamp"] + delays
-            fits = (usual >= self.began - MAX_AHEAD) & (usual <= events["arrival"])
+            earliest = np.fmax(self.began, events["stamp"]) - MAX_AHEAD
+            fits = (usual >= earliest) & (usual <= events["arrival"])
             events["arrival"][fits] = usual[fits]
         if not engine.model.step:
             return

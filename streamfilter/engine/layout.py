@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamfilter.engine.context import Memory
 from streamfilter.engine.events import Event
 from streamfilter.engine.holds import Hold
 from streamfilter.engine.lookback import Slot
@@ -21,6 +22,7 @@ RECORDS: dict[str, type[Record]] = {
     "timelines": Timeline,
     "cells": Cell,
     "holds": Hold,
+    "memories": Memory,
     "tracks": Track,
     "slots": Slot,
     "queues": Queue,
@@ -44,6 +46,12 @@ class Meaning(msgspec.Struct):
     reduce: str
 
 
+class SignalMeaning(msgspec.Struct):
+    name: str
+    operation: str
+    source: str
+
+
 class Layout(msgspec.Struct):
     states: list[str]
     groups: list[str]  # the name under which each state is published
@@ -52,10 +60,17 @@ class Layout(msgspec.Struct):
     lag: int
     stamped: bool
     fields: dict[str, list[tuple[str, str]]]  # each record's names and types, in order
+    signals: list[SignalMeaning] = []
+    rules: int = 0
+    keeps_projection: bool = False
+
+    @property
+    def stored_copies(self) -> int:
+        return 1 + self.stamped
 
     @property
     def copies(self) -> int:
-        return 1 + self.stamped
+        return self.stored_copies + self.keeps_projection
 
     @property
     def published(self) -> list[str]:
@@ -68,6 +83,7 @@ class Layout(msgspec.Struct):
             "timelines": (),
             "cells": (columns,),
             "holds": (columns if self.step else 0,),
+            "memories": (len(self.signals),),
             "tracks": (),
             "beliefs": (states,),
             "slots": (slots,),
@@ -75,9 +91,10 @@ class Layout(msgspec.Struct):
             "scores": (slots, states),
         }
 
-    def row_shapes(self) -> dict[str, tuple[int, ...]]:
-        """What each entity has."""
-        shapes = {key: (self.copies, *shape) for key, shape in self.place_shapes().items()}
+    def row_shapes(self, *, stored: bool = False) -> dict[str, tuple[int, ...]]:
+        """What each entity has, in memory or in the store."""
+        copies = self.stored_copies if stored else self.copies
+        shapes = {key: (copies, *shape) for key, shape in self.place_shapes().items()}
         return shapes | {"arrivals": (), "queues": (int(self.stamped),)}
 
     def row_bytes(self) -> int:
@@ -109,4 +126,7 @@ def layout_of(model: Hmm, settings: Settings) -> Layout:
         settings.lag,
         settings.late is not None,
         current_fields(),
+        [SignalMeaning(each.name, each.operation, each.source) for each in model.context.signals],
+        len(model.context.rules),
+        bool(model.step and (model.context.signals or model.context.reads_clock)),
     )

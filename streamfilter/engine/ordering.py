@@ -5,7 +5,8 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from streamfilter.durations import YEAR
-from streamfilter.engine import pending, timeline
+from streamfilter.engine import forecasts, pending, timeline
+from streamfilter.engine.context import Context
 from streamfilter.engine.events import Event, Kind, Outcome
 from streamfilter.engine.pending import Pool, Queue
 from streamfilter.engine.records import Table
@@ -25,11 +26,13 @@ class Stage(IntEnum):
     SETTLE = 1
     TAKE = 2
     PROJECT = 3
-    DONE = 4
+    FORECAST = 4
+    DONE = 5
 
 
 class Order(NamedTuple):
     copies: int
+    keeps_projection: bool  # as the last copy
     late: float  # NaN where no reading has a stamp, and there are no queues
     max_entities: int
     max_waiting: int
@@ -44,32 +47,47 @@ class Work(NamedTuple):
     values: Floats
     outcomes: Bytes
     report_all: bool  # an event that is not applied is reported on like a probe
+    is_timer: bool  # its projections are kept
     deaf_since: float  # projections hold nothing past this
     known_time: float  # the clock has once shown this, so no stamp up to it is in the future
 
 
 @kernel
-def admit(timing: Timing, lines: Lines, order: Order, runs: Runs, work: Work) -> tuple[int, bool]:
+def admit(
+    timing: Timing, context: Context | None, lines: Lines, order: Order, runs: Runs, work: Work
+) -> tuple[int, bool]:
     """Fill the buffer, from the cursor on. Returns its runs' count, and whether that is all."""
     cursor = runs.cursor[0]
     cursor.used = 0
     while cursor.event < len(work.rows) and not is_full(runs):
         row, event = work.rows[cursor.event], work.events[cursor.event]
-        values = work.values[cursor.event]
         if cursor.stage == Stage.SCREEN:
             cursor.stage = (
                 Stage.DONE.value if row < 0 else _screen(timing, lines, order, runs, work)
             )
-        if cursor.stage != Stage.DONE and cursor.stage != Stage.PROJECT:
-            if _take(timing, lines, order, runs, row, event, values):
-                is_behind = _note_arrival(lines, order, row, event, cursor.time)
+        is_ready = overdue = False
+        if cursor.stage == Stage.SETTLE or cursor.stage == Stage.TAKE:
+            is_ready = _take(
+                timing, context, lines, order, runs, row, event, work.values[cursor.event]
+            )
+            if is_ready:
+                overdue = _note_arrival(lines, order, row, event, cursor.time)
                 # The timer will tell what a backlog of unknown times comes to, once it is all in.
-                is_behind |= event.undated and work.deaf_since < math.inf
-                _ask_for_report(order, runs, row, is_behind)
+                overdue |= event.undated and work.deaf_since < math.inf
         elif cursor.stage == Stage.PROJECT:
-            deaf_since = work.deaf_since - _to_clock(order, row)
-            if _project(timing, lines, runs, cursor.time, deaf_since):
-                _ask_for_report(order, runs, row, False)
+            is_ready = _project(
+                timing, context, lines, runs, work.deaf_since - _to_clock(order, row)
+            )
+        if is_ready:
+            run = runs.table[cursor.used - 1]
+            run.reports, run.is_projection = True, cursor.stage == Stage.PROJECT
+            run.overdue, run.to_clock, cursor.stage = overdue, _to_clock(order, row), Stage.DONE
+            if context is not None and context.forecast_steps:
+                forecasts.begin_ahead(timing, context, lines, runs, run.place)
+                cursor.stage = Stage.FORECAST
+        if context is not None and cursor.stage == Stage.FORECAST:
+            is_listed = forecasts.list_rules_ahead(timing, context, lines, runs)
+            cursor.stage = Stage.DONE if is_listed else Stage.FORECAST
         if cursor.stage == Stage.DONE:
             cursor.event, cursor.stage = cursor.event + 1, Stage.SCREEN
     return cursor.used, cursor.event == len(work.rows)
@@ -78,14 +96,6 @@ def admit(timing: Timing, lines: Lines, order: Order, runs: Runs, work: Work) ->
 @fused_kernel
 def _to_clock(order: Order, row: int) -> float:
     return 0.0 if math.isnan(order.late) else order.queues[row].to_clock
-
-
-@fused_kernel
-def _ask_for_report(order: Order, runs: Runs, row: int, overdue: bool) -> None:
-    cursor = runs.cursor[0]
-    run = runs.table[cursor.used - 1]
-    run.reports, run.overdue, run.to_clock = True, overdue, _to_clock(order, row)
-    cursor.stage = Stage.DONE
 
 
 @fused_kernel
@@ -124,8 +134,10 @@ def _screen(timing: Timing, lines: Lines, order: Order, runs: Runs, work: Work) 
         if not (line.begun and (event.kind == Kind.PROBE or work.report_all)):
             return Stage.DONE.value
         cursor.time = line.newest if outcome == Outcome.FUTURE else max(cursor.time, line.newest)
-        timeline.copy_line(lines, runs, head, SCRATCH)
+        _begin_projection(lines, order, runs, work, head)
         return Stage.PROJECT.value
+    if order.keeps_projection:
+        lines.timelines[head + order.copies - 1].begun = False
     if not has_queue:
         cursor.time = max(cursor.time, line.newest) if line.begun else cursor.time
         return Stage.TAKE.value
@@ -164,7 +176,14 @@ def _keep_availability_before(pool: Pool, queue: Queue, time: float) -> None:
 
 @fused_kernel
 def _take(
-    timing: Timing, lines: Lines, order: Order, runs: Runs, row: int, event: Event, values: Floats
+    timing: Timing,
+    context: Context | None,
+    lines: Lines,
+    order: Order,
+    runs: Runs,
+    row: int,
+    event: Event,
+    values: Floats,
 ) -> bool:
     """With stamps: settle what the watermark has passed, queue the event, and bring up the head."""
     cursor, pool, head = runs.cursor[0], order.pool, row * order.copies + HEAD
@@ -180,7 +199,7 @@ def _take(
             place = head + SETTLED if cursor.is_settling else head
             next_event, next_values = pool.events[node], pool.values[node]
             time = next_event.stamp
-        if not timeline.take(timing, lines, runs, place, time, next_event, next_values):
+        if not timeline.take(timing, context, lines, runs, place, time, next_event, next_values):
             return False
         if cursor.is_settling:
             pending.drop(pool, order.queues[row], order.queues[row].oldest)
@@ -211,7 +230,7 @@ def _enqueue(
     pending.insert(pool, queue, event, values, cursor.time)
     cursor.stage, cursor.node, cursor.is_settling = Stage.TAKE, queue.youngest, False
     if line.begun and cursor.time < line.newest:
-        timeline.copy_line(lines, runs, head + SETTLED, head)
+        timeline.copy_entity(lines, runs, head + SETTLED, head)
         cursor.node = queue.oldest
 
 
@@ -228,15 +247,31 @@ def _note_arrival(lines: Lines, order: Order, row: int, event: Event, time: floa
     return False
 
 
+@fused_kernel
+def _begin_projection(lines: Lines, order: Order, runs: Runs, work: Work, head: int) -> None:
+    cursor, kept = runs.cursor[0], head + order.copies - 1
+    source, cursor.place = head, SCRATCH
+    if order.keeps_projection and work.deaf_since == math.inf:
+        if lines.timelines[kept].begun and lines.timelines[kept].newest <= cursor.time:
+            source = kept
+        if work.is_timer:
+            cursor.place = kept
+    if source != cursor.place:
+        timeline.copy_entity(lines, runs, source, cursor.place)
+
+
 @kernel
-def _project(timing: Timing, lines: Lines, runs: Runs, time: float, deaf_since: float) -> bool:
-    line = lines.timelines[SCRATCH]
+def _project(
+    timing: Timing, context: Context | None, lines: Lines, runs: Runs, deaf_since: float
+) -> bool:
+    place, time = runs.cursor[0].place, runs.cursor[0].time
+    line = lines.timelines[place]
     while True:
         stop = min(time, deaf_since) if line.newest < deaf_since else time
         if line.newest >= deaf_since:
-            timeline.cut_every_hold(lines, SCRATCH)
-        if not timeline.advance(timing, lines, runs, SCRATCH, stop):
+            timeline.cut_every_hold(lines, place)
+        if not timeline.advance(timing, context, lines, runs, place, stop):
             return False
         if stop == time:
-            timeline.peek(timing, lines, runs, SCRATCH, Operation.OPEN)
+            timeline.peek(timing, context, lines, runs, place, Operation.OPEN)
             return True

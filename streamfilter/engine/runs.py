@@ -11,8 +11,9 @@ from streamfilter.hmm.jit import Floats, fused_kernel, inlined
 # An entity has several copies, each at a *place*: its row times the number of copies, plus these.
 HEAD = 0  # has seen every event
 SETTLED = 1  # with stamps: has seen those before the watermark, and a late one rebuilds from it
-SCRATCH = -1  # a place that no entity owns, for projections
-SPARE_PLACES = 1
+# Where a silence can be long work, a last copy keeps the timer's projection, to go on from.
+SCRATCH, AHEAD = -1, -2  # places that no entity owns: for projections, and for forecasts
+SPARE_PLACES = 2
 
 _SLACK = 8  # the most runs that are added between two looks at `is_full`
 
@@ -26,6 +27,7 @@ class Operation(IntEnum):
     URGENT = 5  # likewise, and the state may switch at once
     UNDATED = 6  # likewise, and an entity's first state is decided again
     LOOK = 7  # nothing, but time has passed
+    FORECAST = 8  # after a report: the next `count` steps would have this rule
 
 
 class Run(Record):
@@ -40,6 +42,7 @@ class Run(Record):
     blind: bool  # it has no evidence, because the sensors could not be heard
     same_until: float  # of a silent run: the start of the first step with other evidence
     reports: bool  # on its event; the rest are for that
+    is_projection: bool
     overdue: bool
     to_clock: float  # turns the entity's time into the daemon's
 
@@ -52,6 +55,8 @@ class Cursor(Record):
     stage: Int8
     time: float
     node: Int32
+    place: int  # of the projection
+    steps_ahead: int
     is_settling: bool
     population: int
 

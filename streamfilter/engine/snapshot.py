@@ -27,8 +27,14 @@ def take_snapshot(entities: Entities, rows: Ints, *, whole: bool) -> Snapshot:
     arrays = {
         key: source[key].take(rows, axis=0) for key in layout.row_shapes() if key not in RINGS
     }
+    if layout.keeps_projection:
+        arrays |= {
+            key: arrays[key][:, :-1].copy() for key in layout.place_shapes() if key in arrays
+        }
     if layout.lag:
-        row, copy, slot = np.nonzero(source["slots"]["unsaved"][rows] | whole)
+        row, copy, slot = np.nonzero(
+            source["slots"]["unsaved"][rows, : layout.stored_copies] | whole
+        )
         where = rows[row], copy, slot
         source["slots"]["unsaved"][where] = False
         arrays |= {key: source[key][where] for key in RINGS}
@@ -54,9 +60,10 @@ def restore(entities: Entities, rows: Ints, snapshot: Snapshot) -> None:
     for row, name in zip(rows.tolist(), snapshot.names, strict=True):
         entities.names[row] = name
     read = {key: _read(layout, key, content) for key, content in snapshot.arrays.items()}
-    for key, shape in layout.row_shapes().items():
+    for key, shape in layout.row_shapes(stored=True).items():
         if key in read and key not in (*RINGS, "queues"):
-            target[key][rows] = read[key].reshape(len(rows), *shape)
+            place: Any = (rows, *map(slice, shape))
+            target[key][place] = read[key].reshape(len(rows), *shape)
     if "ring_places" in read:
         row, copy, slot = read["ring_places"].reshape(3, -1)
         for key in RINGS:

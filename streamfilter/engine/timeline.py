@@ -6,9 +6,11 @@ Functions that return a bool stop when the buffer of runs is full, and go on whe
 import math
 from typing import NamedTuple
 
+from streamfilter.engine import signals
+from streamfilter.engine.context import Context, Memory
 from streamfilter.engine.events import ABSENT, Event, Kind
 from streamfilter.engine.holds import Column, Hold, Reducer, add_reading, with_hold
-from streamfilter.engine.records import Record, Table
+from streamfilter.engine.records import Int8, Record, Table
 from streamfilter.engine.runs import Operation, Run, Runs, add_run, is_full, latest_evidence
 from streamfilter.engine.settings import Settings
 from streamfilter.hmm.jit import Floats, fused_kernel, inlined, kernel
@@ -23,6 +25,7 @@ class Timeline(Record):
     offline: bool  # every column is
     interrupted: bool  # a gap, or a sensor going offline, came after the latest value
     doubted: bool  # a change of model took its state away, and no value has come since
+    rule: Int8  # without `step`: that moved into the last step
 
 
 class Cell(Record):
@@ -38,6 +41,7 @@ class Lines(NamedTuple):
     timelines: Table[Timeline]
     cells: Table[Table[Cell]]
     holds: Table[Table[Hold]]  # none without `step`
+    memories: Table[Table[Memory]]
 
 
 class Timing(NamedTuple):
@@ -60,33 +64,51 @@ def timing_of(model: Hmm, settings: Settings) -> Timing:
 
 @fused_kernel
 def take(
-    timing: Timing, lines: Lines, runs: Runs, place: int, time: float, event: Event, values: Floats
+    timing: Timing,
+    context: Context | None,
+    lines: Lines,
+    runs: Runs,
+    place: int,
+    time: float,
+    event: Event,
+    values: Floats,
 ) -> bool:
     """Apply an event that is no older than the timeline."""
     line = lines.timelines[place]
     if not line.begun:
         _begin(lines, place, time)
+        if context is not None:
+            for i in range(len(lines.memories[place])):
+                lines.memories[place][i] = context.blank[0]
         _add(timing, runs, Operation.BEGIN, place, line)
-    if not advance(timing, lines, runs, place, time):
+    if not advance(timing, context, lines, runs, place, time):
         return False
     if time > line.heard + timing.stale_after:  # the tracker must see that it went stale
         _add(timing, runs, Operation.LOOK, place, line)
     was_doubted, line.spoke, urgent = line.doubted, True, False
     if event.kind == Kind.READING:
         urgent = _read(timing, lines, place, event, values)
+        if context is not None:
+            urgent |= signals.watch(context, lines.memories[place], values, event.undated)
     else:
         _note_availability(timing, lines, place, event.kind, values)
     if was_doubted and not line.doubted:
         _add(timing, runs, Operation.UNDECIDE, place, line)
     if event.kind == Kind.READING and not timing.step:
-        _add(timing, runs, Operation.CLOSE, place, line).count = 1
-        evidence = latest_evidence(runs)
+        run, evidence = _add(timing, runs, Operation.CLOSE, place, line), latest_evidence(runs)
+        run.count = 1
         for i in range(len(values)):
             if values[i] != ABSENT:
                 evidence[timing.columns[i].evidence] = values[i]
+        if context is not None:
+            memories = lines.memories[place]
+            run.rule, _ = signals.work_out(
+                context, context.signals, memories, evidence, time, 0.0, True
+            )
+            line.rule = run.rule
     else:
         usual = Operation.UNDATED if event.undated else Operation.OPEN
-        peek(timing, lines, runs, place, Operation.URGENT if urgent else usual)
+        peek(timing, context, lines, runs, place, Operation.URGENT if urgent else usual)
     return True
 
 
@@ -156,65 +178,103 @@ def cut_every_hold(lines: Lines, place: int) -> None:
 
 
 @fused_kernel
-def advance(timing: Timing, lines: Lines, runs: Runs, place: int, time: float) -> bool:
+def advance(
+    timing: Timing, context: Context | None, lines: Lines, runs: Runs, place: int, time: float
+) -> bool:
     """Close every step that ends by `time`."""
     line, holds, step = lines.timelines[place], lines.holds[place], timing.step
     while step and line.newest // step < time // step and not is_full(runs):
-        _close_steps(timing, lines, runs, place, time // step * step)
+        _close_steps(timing, context, lines, runs, place, time // step * step)
     if is_full(runs):
         return False
     for i in range(len(holds)):
         holds[i].reduced, holds[i].weight = with_hold(
             timing.columns[i], holds[i], line.newest, time
         )
+    if context is not None and not step:
+        signals.count_seconds(context, lines.memories[place], time - line.newest)
     line.newest = time
     return True
 
 
 @kernel
-def _close_steps(timing: Timing, lines: Lines, runs: Runs, place: int, limit: float) -> None:
+def _close_steps(
+    timing: Timing, context: Context | None, lines: Lines, runs: Runs, place: int, limit: float
+) -> None:
     """One run: the open step and, if it is silent, those after it with the same evidence."""
     line, holds, step = lines.timelines[place], lines.holds[place], timing.step
     start = line.newest // step * step
     run, evidence = _add(timing, runs, Operation.CLOSE, place, line), latest_evidence(runs)
-    run.time, run.blind, expiry = start + step, line.interrupted, math.inf
-    for i in range(len(holds)):
-        column, hold = timing.columns[i], holds[i]
-        value, _ = with_hold(column, hold, line.newest, start + step)
-        evidence[column.evidence] = value
-        run.blind &= value != value
-        hold.reduced, hold.weight = math.nan, 0.0
-        if value == value:
-            expiry = min(expiry, start + step if hold.cut else max(hold.until, start + step))
+    run.time, run.blind = start + step, line.interrupted
+    same_until = take_step_evidence(timing, holds, line.newest, evidence)
+    for column in timing.columns:
+        run.blind &= math.isnan(evidence[column.evidence])
+    if context is not None:
+        memories = lines.memories[place]
+        run.rule, same_for = signals.work_out(
+            context, context.signals, memories, evidence, start, step, True
+        )
+        same_until = min(same_until, start + (1 + same_for) * step)
     end = start + step
     if not line.spoke:
-        run.same_until = expiry if expiry == math.inf else -(-expiry // step) * step
-        end = min(run.same_until, limit)
+        run.same_until, end = same_until, min(same_until, limit)
+    if context is not None:
+        signals.pass_time(context.signals, lines.memories[place], evidence, end - start - step)
     run.count = round((end - start) / step)
     line.newest, line.spoke = end, False
 
 
 @fused_kernel
-def peek(timing: Timing, lines: Lines, runs: Runs, place: int, operation: int) -> None:
+def take_step_evidence(
+    timing: Timing, holds: Table[Hold], newest: float, evidence: Floats
+) -> float:
+    """Finish the step that `newest` is in. Returns when the first that lacks a hold begins."""
+    end, expiry = (newest // timing.step + 1) * timing.step, math.inf
+    for i in range(len(holds)):
+        column, hold = timing.columns[i], holds[i]
+        value, _ = with_hold(column, hold, newest, end)
+        evidence[column.evidence] = value
+        hold.reduced, hold.weight = math.nan, 0.0
+        if value == value:
+            expiry = min(expiry, end if hold.cut else max(hold.until, end))
+    return expiry if expiry == math.inf else -(-expiry // timing.step) * timing.step
+
+
+@fused_kernel
+def peek(
+    timing: Timing, context: Context | None, lines: Lines, runs: Runs, place: int, operation: int
+) -> None:
     """The open step's evidence, as if nothing more will arrive in it."""
     line, holds = lines.timelines[place], lines.holds[place]
     if not timing.step:
         _add(timing, runs, Operation.LOOK, place, line)
         return
-    _add(timing, runs, operation, place, line)
+    run = _add(timing, runs, operation, place, line)
     evidence, end = latest_evidence(runs), (line.newest // timing.step + 1) * timing.step
     for i in range(len(holds)):
         column = timing.columns[i]
         if column.reducer != Reducer.COUNT:
             evidence[column.evidence], _ = with_hold(column, holds[i], line.newest, end)
+    if context is not None:
+        memories, start = lines.memories[place], end - timing.step
+        run.rule, _ = signals.work_out(
+            context, context.signals, memories, evidence, start, timing.step, False
+        )
 
 
 @kernel
-def copy_line(lines: Lines, runs: Runs, source: int, place: int) -> None:
-    """And have the tracker copy its own part."""
+def copy_entity(lines: Lines, runs: Runs, source: int, place: int) -> None:
+    """Its timeline now, and its track when the tracker gets to this run."""
+    copy_line(lines, source, place)
+    add_run(runs, Operation.COPY, place, lines.timelines[place].newest, math.inf).source = source
+
+
+@kernel
+def copy_line(lines: Lines, source: int, place: int) -> None:
     lines.timelines[place] = lines.timelines[source]
     for i in range(len(lines.cells[source])):
         lines.cells[place][i] = lines.cells[source][i]
     for i in range(len(lines.holds[source])):
         lines.holds[place][i] = lines.holds[source][i]
-    add_run(runs, Operation.COPY, place, lines.timelines[place].newest, math.inf).source = source
+    for i in range(len(lines.memories[source])):
+        lines.memories[place][i] = lines.memories[source][i]

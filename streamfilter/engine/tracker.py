@@ -33,10 +33,12 @@ def track_runs(
     runs: Table[Run],
     scores: Floats,
     reports: Reports,
+    beliefs: Floats,
     changes: Changes,
 ) -> int:
     """Carry out runs, given each one's log-likelihoods.
 
+    Unless `beliefs` is empty, it receives each report's belief in the hidden states.
     Returns how many are done, which is fewer than all if there is no more room for changes.
     """
     for i in range(len(runs)):
@@ -49,7 +51,9 @@ def track_runs(
             copy_track(tracks, run.source, run.place)
         elif run.operation == Operation.UNDECIDE:
             track.current = NONE
-        elif not _take_steps(tracker, tracks, runs, i, scores[i], reports, changes):
+        elif run.operation == Operation.FORECAST:
+            continue
+        elif not _take_steps(tracker, tracks, runs, i, scores[i], reports, beliefs, changes):
             return i
     return len(runs)
 
@@ -62,6 +66,7 @@ def _take_steps(
     i: int,
     evidence: Floats,
     reports: Reports,
+    beliefs: Floats,
     changes: Changes,
 ) -> bool:
     """A run that stops half-way is left as what remains of it."""
@@ -104,8 +109,10 @@ def _take_steps(
     if run.reports:
         before = runs[max(i - 1, 0)]
         is_steady = i > 0 and before.operation == Operation.CLOSE and before.place == run.place
-        same_until = before.same_until if is_steady and run.place < 0 else -math.inf
+        same_until = before.same_until if is_steady and run.is_projection else -math.inf
         write_report(tracker, tracks, run, belief, step, surprise, same_until, reports)
+        if len(beliefs):
+            copy(belief, beliefs[run.event])
     return True
 
 

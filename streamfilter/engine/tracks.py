@@ -47,11 +47,11 @@ class Tracker(NamedTuple):
 
 
 def tracker_of(model: Hmm, settings: Settings) -> Tracker:
-    chain, members, states = model.chain, model.members, len(model.states)
-    horizons = settings.horizons.values()
-    predictions = [chain.after(steps) @ members for steps in horizons]
+    chain, states = model.chain, len(model.states)
+    horizons = () if model.context.rules else settings.horizons.values()  # see `forecasts`
+    predictions = [model.by_group(chain.after(steps)) for steps in horizons]
     reach = [
-        chain.reach(members[:, state] > 0, steps)[:, None]
+        chain.reach(model.group_of == state, steps)[:, None]
         for steps in horizons
         for state in settings.reach
     ]
@@ -73,7 +73,7 @@ def _switching_of(model: Hmm, settings: Settings) -> Switching:
     after = np.array(settings.switch_after or [0.0] * len(model.published), np.float64)
     resting = np.zeros(len(after), np.bool_)
     if model.step and after.any():
-        shares = model.chain.stationary() @ model.members
+        shares = model.by_group(model.chain.stationary())
         resting = shares >= max(settings.switch_at, shares.max()) - TIE
     return Switching(float(settings.switch_at), after, resting, bool(model.step))
 

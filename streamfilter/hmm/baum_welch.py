@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamfilter.hmm.chain import Chain, exponential
 from streamfilter.hmm.inference import Sequences, smoothed
@@ -31,7 +32,7 @@ def learn(
     progress: Callable[[int, float], None] = lambda iteration, log_likelihood: None,
 ) -> Learned:
     """Iterate that often, or until the log-likelihood moves by less than `tolerance` a step."""
-    moves = np.zeros_like(model.chain.transitions)
+    moves = np.zeros_like(model.transitions)
     starts = data.bounds[:-1][np.diff(data.bounds) > 0]
     before = -np.inf
     for iteration in range(iterations):
@@ -39,8 +40,9 @@ def learn(
         progress(iteration, log_likelihood)
         if abs(log_likelihood - before) < tolerance * len(data.values):
             return Learned(model, log_likelihood, iteration)
-        chain = _reestimate_chain(model.chain, beliefs[starts].sum(axis=0), moves)
-        model = replace(model, chain=chain, sensors=reestimate_sensors(model, data.values, beliefs))
+        sensors = reestimate_sensors(model, data.values, beliefs)
+        chains = _reestimate_chains(model, beliefs[starts].sum(axis=0), moves)
+        model = replace(model.with_chains(chains), sensors=sensors)
         before = log_likelihood
     return Learned(model, before, iterations)
 
@@ -62,16 +64,42 @@ def _reestimate_sensor(sensor: Sensor, values: Floats, beliefs: Floats) -> Senso
     return sensor.replace(**sensor.estimate(values, beliefs))
 
 
-def _reestimate_chain(chain: Chain, starts: Floats, moves: Floats) -> Chain:
-    initial = shares_from(starts, chain.initial)
-    if chain.rates is None:
-        return Chain(initial, shares_from(moves, chain.transitions, RAREST_MOVE))
-    # A step may hide several jumps. One exponential of a block matrix (Van Loan's) gives the
-    # expected time in each state and the expected jumps, given where steps began and ended.
-    states, scale = len(initial), max(moves.sum(), 1.0)
+def _reestimate_chains(model: Hmm, starts: Floats, moves: Floats) -> list[Chain]:
+    """By rule. What a rule leaves as usual is learned from all the steps that share it."""
+    initial, rules = shares_from(starts, model.chain.initial), model.context.rules
+    own_stay, own_next = (
+        [rule.overrides.stay for rule in rules],
+        [rule.overrides.next for rule in rules],
+    )
+    if model.chain.rates is None:
+        learned = shares_from(_pooled(moves, own_stay), model.transitions, RAREST_MOVE)
+        return [Chain(initial, transitions) for transitions in learned]
+    before = np.array([chain.rates for chain in model.chains]).clip(min=0)
+    time, jumps = map(np.array, zip(*map(_hidden_jumps, model.chains, moves), strict=True))
+    leaving = before.sum(axis=-1, keepdims=True)
+    shares = np.divide(before, leaving, out=np.zeros_like(before), where=leaving > 0)
+    time, left = _pooled(time, own_stay), _pooled(jumps.sum(axis=-1, keepdims=True), own_stay)
+    np.divide(left, time, out=leaving, where=time > 1e-12 * max(moves.sum(), 1.0))
+    jumps = _pooled(jumps, own_next)
+    total = jumps.sum(axis=-1, keepdims=True)
+    np.divide(jumps, total, out=shares, where=total > 0)
+    rates = np.maximum(leaving * shares, np.minimum(before, RAREST_MOVE))
+    return [Chain.from_rates(initial, each) for each in rates]
+
+
+def _pooled(counts: Floats, is_own: list[NDArray[np.bool_]]) -> Floats:
+    """Counts are by rule, then by the state that is left."""
+    own = np.array([np.zeros(counts.shape[1], np.bool_), *is_own])[:, :, None]
+    return np.where(own, counts, np.where(own, 0, counts).sum(axis=0))
+
+
+def _hidden_jumps(chain: Chain, moves: Floats) -> tuple[Floats, Floats]:
+    """The expected time in each state and the expected jumps, given where steps began and ended.
+
+    A step may hide several jumps. One exponential of a block matrix (Van Loan's) gives both.
+    """
+    assert chain.rates is not None
     pull = np.divide(moves, chain.transitions, out=np.zeros_like(moves), where=moves > 0)
     block = np.block([[chain.rates.T, pull / max(pull.max(), 1.0)], [0 * pull, chain.rates.T]])
-    flow = exponential(block)[:states, states:] * max(pull.max(), 1.0)
-    time = flow.diagonal()[:, None]
-    rates = np.divide(chain.rates * flow, time, out=chain.rates.copy(), where=time > 1e-12 * scale)
-    return Chain.from_rates(initial, np.maximum(rates, np.minimum(chain.rates, RAREST_MOVE)))
+    flow = exponential(block)[: len(moves), len(moves) :] * max(pull.max(), 1.0)
+    return flow.diagonal()[:, None], np.maximum(chain.rates, 0.0) * flow

@@ -33,15 +33,17 @@ class Chain:
             square = normalised(square @ square)
         return result
 
+    def trapped_in(self, targets: NDArray[np.bool_]) -> "Chain":
+        """The same chain, except that it never leaves these states."""
+        if self.rates is not None:
+            return Chain.from_rates(self.initial, self.rates * ~targets[:, None])
+        return Chain(
+            self.initial, np.where(targets[:, None], np.eye(len(targets)), self.transitions)
+        )
+
     def reach(self, targets: NDArray[np.bool_], steps: float) -> Floats:
         """From each state, the chance of being in a target at some time within the steps."""
-        elsewhere = ~targets[:, None]
-        trap = Chain(
-            self.initial,
-            np.where(elsewhere, self.transitions, np.eye(len(self.initial))),
-            None if self.rates is None else self.rates * elsewhere,
-        )
-        return np.asarray(trap.after(steps) @ targets)
+        return np.asarray(self.trapped_in(targets).after(steps) @ targets)
 
     def stationary(self) -> Floats:
         """The long-run share of time in each state, from `initial` if the start matters."""

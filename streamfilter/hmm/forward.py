@@ -115,9 +115,21 @@ def _renormalise(belief: Floats) -> None:
             belief[j] /= total
 
 
+@fused_kernel
+def rule_at(rules: Ints, step: int) -> int:
+    """Which matrix moves into the step. Where a model has only one, `rules` is empty."""
+    return int(rules[step]) if step < len(rules) else 0
+
+
 @kernel
 def filter_sequences(
-    initial: Floats, transitions: Floats, bounds: Ints, work: Floats, beliefs: Floats, prior: Floats
+    initial: Floats,
+    transitions: Floats,
+    rules: Ints,
+    bounds: Ints,
+    work: Floats,
+    beliefs: Floats,
+    prior: Floats,
 ) -> tuple[float, int]:
     """Filter sequences laid end to end, each from one bound to the next.
 
@@ -134,5 +146,5 @@ def filter_sequences(
             else:
                 impossible += 1
             copy(prior, work[t])
-            predict(beliefs[t], transitions, prior)
+            predict(beliefs[t], transitions[rule_at(rules, t + 1)], prior)
     return total, impossible

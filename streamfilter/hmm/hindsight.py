@@ -2,7 +2,7 @@
 
 import math
 
-from streamfilter.hmm.forward import EXACT_SUM, copy, log_of
+from streamfilter.hmm.forward import EXACT_SUM, copy, log_of, rule_at
 from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
 
 
@@ -45,7 +45,13 @@ def smooth_step(
 
 @kernel
 def smooth_sequences(
-    arrivals: Floats, bounds: Ints, priors: Floats, beliefs: Floats, moves: Floats, spare: Floats
+    arrivals: Floats,
+    rules: Ints,
+    bounds: Ints,
+    priors: Floats,
+    beliefs: Floats,
+    moves: Floats,
+    spare: Floats,
 ) -> None:
     """Turn packed filtered beliefs into smoothed ones, in place."""
     for sequence in range(len(bounds) - 1):
@@ -55,7 +61,10 @@ def smooth_sequences(
         for i in range(len(spare)):
             beliefs[last, i] = max(beliefs[last, i], 0.0)
         for t in range(last - 1, first - 1, -1):
-            smooth_step(beliefs[t], arrivals, priors[t + 1], beliefs[t + 1], spare, moves)
+            rule = rule_at(rules, t + 1)
+            smooth_step(
+                beliefs[t], arrivals[rule], priors[t + 1], beliefs[t + 1], spare, moves[rule]
+            )
             copy(spare, beliefs[t])
 
 
@@ -100,6 +109,7 @@ def best_origin(scores: Floats, log_transitions: Floats, state: int) -> int:
 def best_paths(
     log_initial: Floats,
     log_transitions: Floats,
+    rules: Ints,
     bounds: Ints,
     work: Floats,
     path: Ints,
@@ -111,7 +121,7 @@ def best_paths(
         copy(log_initial, spare)
         for t in range(first, end):
             weigh_paths(spare, work[t], work[t])
-            extend_paths(work[t], log_transitions, spare)
+            extend_paths(work[t], log_transitions[rule_at(rules, t + 1)], spare)
         state = -1
         for t in range(end - 1, first - 1, -1):
-            state = path[t] = best_origin(work[t], log_transitions, state)
+            state = path[t] = best_origin(work[t], log_transitions[rule_at(rules, t + 1)], state)

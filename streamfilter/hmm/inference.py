@@ -4,32 +4,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfilter.hmm.chain import Chain, log
+from streamfilter.hmm.chain import log
 from streamfilter.hmm.forward import filter_sequences
 from streamfilter.hmm.hindsight import best_paths, smooth_sequences
 from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
 
+NO_RULES = np.empty(0, np.int64)
+
 
 class Sequences(NamedTuple):
     """The evidence of consecutive steps, for one or more entities laid end to end."""
 
-    values: Floats  # steps by the model's columns; NaN is missing
+    values: Floats  # steps by the model's columns of evidence; NaN is missing
     bounds: Ints  # where each sequence starts, then where the last one ends
-    labels: Ints | None = None  # each step's known state, or -1
+    labels: Ints | None = None  # each step's known published state, or -1
+    rules: Ints = NO_RULES  # that moves into each step
+
+    def select(self, steps: slice | Ints, bounds: Ints) -> "Sequences":
+        labels = None if self.labels is None else self.labels[steps]
+        rules = self.rules[steps] if len(self.rules) else NO_RULES
+        return Sequences(self.values[steps], bounds, labels, rules)
 
     def part(self, start: int, stop: int) -> "Sequences":
         stop = min(stop, len(self.values))
-        bounds = np.unique(np.clip(self.bounds, start, stop)) - start
-        labels = None if self.labels is None else self.labels[start:stop]
-        return Sequences(self.values[start:stop], bounds, labels)
+        return self.select(slice(start, stop), np.unique(np.clip(self.bounds, start, stop)) - start)
 
     def without(self, start: int, stop: int) -> "Sequences":
         """What follows the gap begins a new sequence."""
         bounds = self.bounds - np.clip(self.bounds - start, 0, stop - start)
-        labels = None if self.labels is None else np.delete(self.labels, slice(start, stop))
-        values = np.delete(self.values, slice(start, stop), axis=0)
-        return Sequences(values, np.union1d(bounds, [start]), labels)
+        kept = np.delete(np.arange(len(self.values)), slice(start, stop))
+        return self.select(kept, np.union1d(bounds, [start]))
 
 
 class Inference(NamedTuple):
@@ -39,40 +44,40 @@ class Inference(NamedTuple):
 
 
 def filtered(model: Hmm, data: Sequences) -> Inference:
-    return filter_scores(model.chain, data.bounds, _log_likelihoods(model, data))
+    return filter_scores(model, data, _log_likelihoods(model, data))
 
 
-def filter_scores(chain: Chain, bounds: Ints, log_likelihoods: Floats) -> Inference:
+def filter_scores(model: Hmm, data: Sequences, log_likelihoods: Floats) -> Inference:
     """`log_likelihoods` is overwritten."""
-    inference = _forward(chain, bounds, log_likelihoods)
+    inference = _forward(model, data, log_likelihoods)
     np.maximum(inference.beliefs, 0.0, out=inference.beliefs)
     return inference
 
 
 def smoothed(model: Hmm, data: Sequences, moves: Floats | None = None) -> Inference:
-    """If `moves` is given, it receives the expected transitions from each state to each."""
+    """If `moves` is given, it receives the expected transitions under each rule."""
     priors = _log_likelihoods(model, data)
-    inference = _forward(model.chain, data.bounds, priors)
-    states = len(model.states)
-    counts = np.zeros((0 if moves is None else states, states))
-    arrivals = model.chain.transitions.T.copy()
-    smooth_sequences(arrivals, data.bounds, priors, inference.beliefs, counts, np.empty(states))
+    inference, states = _forward(model, data, priors), len(model.states)
+    counts = np.zeros((len(model.chains), 0 if moves is None else states, states))
+    arrivals, spare = model.transitions.transpose(0, 2, 1).copy(), np.empty(states)
+    smooth_sequences(arrivals, data.rules, data.bounds, priors, inference.beliefs, counts, spare)
     if moves is not None:
-        moves[:] = counts.T
+        moves[:] = counts.transpose(0, 2, 1)
     return inference
 
 
 def best_path(model: Hmm, data: Sequences) -> Ints:
-    path = np.empty(len(data.values), np.int64)
-    chain, work = model.chain, _log_likelihoods(model, data)
-    spare = np.empty(len(model.states))
-    best_paths(log(chain.initial), log(chain.transitions), data.bounds, work, path, spare)
+    path, spare = np.empty(len(data.values), np.int64), np.empty(len(model.states))
+    initial, work = log(model.chain.initial), _log_likelihoods(model, data)
+    best_paths(initial, log(model.transitions), data.rules, data.bounds, work, path, spare)
     return path
 
 
-def _forward(chain: Chain, bounds: Ints, work: Floats) -> Inference:
-    beliefs, spare = np.empty_like(work), np.empty(len(chain.initial))
-    totals = filter_sequences(chain.initial, chain.transitions, bounds, work, beliefs, spare)
+def _forward(model: Hmm, data: Sequences, work: Floats) -> Inference:
+    initial, beliefs, spare = model.chain.initial, np.empty_like(work), np.empty(len(model.states))
+    totals = filter_sequences(
+        initial, model.transitions, data.rules, data.bounds, work, beliefs, spare
+    )
     return Inference(beliefs, *totals)
 
 
@@ -80,5 +85,5 @@ def _log_likelihoods(model: Hmm, data: Sequences) -> Floats:
     scores = model.log_likelihoods(data.values)
     if data.labels is not None:
         labels = data.labels[:, None]
-        scores[(labels >= 0) & (labels != np.arange(len(model.states)))] = -np.inf
+        scores[(labels >= 0) & (labels != model.group_of)] = -np.inf
     return scores

@@ -34,7 +34,7 @@ def kernel(function: Function, *, fuse: bool = False) -> Function:
     config: Any = numba.config
     if config.DISABLE_JIT:
         return function
-    # Without numba's runtime (`_nrt`), slices are not reference-counted: a step takes 40 % of the time.
+    # Without numba's runtime (`_nrt`), no slice is reference-counted, and a step takes 60 % less.
     compiled = numba.njit(error_model="numpy", forceinline=fuse, _nrt=False)(function)
     # Otherwise a callee is compiled again for each constant that it is passed, which adds a tenth.
     resolve = compiled.get_call_template

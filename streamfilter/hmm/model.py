@@ -1,24 +1,26 @@
 """A hidden Markov model, and its form as a document."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
-from streamfilter.documents import Section, convert
+from streamfilter.documents import convert
 from streamfilter.durations import SECOND, YEAR, exact_duration, parse_duration
 from streamfilter.errors import UserError, at, quoted, unknown
 from streamfilter.hmm.chain import Chain
+from streamfilter.hmm.context import Context, ContextSpec, read_context
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.parameters import Numbers, distribution, distributions, in_order
+from streamfilter.hmm.measurement import Channel
+from streamfilter.hmm.moves import moves_document, read_chain
+from streamfilter.hmm.parameters import Numbers, distribution
 from streamfilter.hmm.sensors import TYPES
-from streamfilter.hmm.sensors.base import Channel, Sensor, SensorSpec
-from streamfilter.hmm.values import Vocabulary
+from streamfilter.hmm.sensors.base import Sensor, SensorSpec
+from streamfilter.hmm.states import States
+from streamfilter.hmm.values import Vocabulary, word
 
 FORMAT = 1
-MAX_STATES = 1000
 MAX_COLUMNS = 2000
 
 if TYPE_CHECKING:
@@ -27,24 +29,25 @@ else:
     AnySensorSpec = Union[tuple(sensor.Spec for sensor in TYPES.values())]  # noqa: UP007
 
 
-class ModelSpec(Section, kw_only=True):
+class ModelSpec(ContextSpec, kw_only=True):
     format: int = FORMAT
     states: list[str]
+    groups: dict[str, list[str]] = {}
     initial: Numbers | None = None
-    transitions: dict[str, Numbers] | list[Numbers] | None = None
     step: str | None = None
-    dwell: dict[str, str] | list[str] | None = None
-    next: dict[str, Numbers | str] | list[Numbers | str] | None = None
     sensors: dict[str, AnySensorSpec] | None = None
     fit: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
 class Hmm:
-    states: Vocabulary
-    chain: Chain
+    """A step's evidence has the sensors' columns first, then the other readings and signals."""
+
+    states: States
+    chain: Chain  # where no rule matches
     sensors: tuple[Sensor, ...]
     step: float = 0.0  # its duration; 0 where each message is a step
+    context: Context = field(default_factory=Context)
 
     @classmethod
     def from_document(cls, document: Any) -> "Hmm":
@@ -54,74 +57,128 @@ class Hmm:
     def from_spec(cls, spec: ModelSpec) -> "Hmm":
         if spec.format != FORMAT:
             raise UserError(f"this release reads format {FORMAT}; upgrade streamfilter", "format")
-        with at("states"):
-            states = _read_states(spec.states)
+        states = States(spec.states, spec.groups)
         with at("step"):
             step = parse_duration(spec.step) if spec.step else 0.0
             if step and not SECOND / 1000 <= step <= 10 * YEAR:
                 raise UserError("must be between 1ms and 10 years")
+        for key, section in (("sensors", spec.sensors or {}), ("readings", spec.readings)):
+            for name, entry in section.items():
+                if not step and (entry.hold or entry.reduce):
+                    raise UserError(
+                        "`hold` and `reduce` need the model to have a `step`", key, name
+                    )
         sensors = []
         for name, sensor in (spec.sensors or {}).items():
             with at("sensors", name):
-                if not step and (sensor.hold or sensor.reduce):
-                    raise UserError("`hold` and `reduce` need the model to have a `step`")
                 sensors.append(TYPES[str(sensor.__struct_config__.tag)](name, sensor, states))
         with at("sensors"):
             Vocabulary("sensor", [name for sensor in sensors for name in sensor.names])
-            if sum(sensor.width for sensor in sensors) > MAX_COLUMNS:
-                raise UserError(f"the limit is {MAX_COLUMNS:,} values in all")
-        return cls(states, _read_chain(spec, states, step), tuple(sensors), step)
+            if sum(s.width for s in sensors) + len(spec.readings) + len(spec.signals) > MAX_COLUMNS:
+                raise UserError(f"the limit is {MAX_COLUMNS:,} values in all, with any signals")
+        with at("initial"):
+            uniform = dict.fromkeys(states.published.names, 1 / len(states.published))
+            initial = distribution(uniform if spec.initial is None else spec.initial, states)
+        chain = read_chain(spec, initial, states, step)
+        return cls(
+            states, chain, tuple(sensors), step, read_context(spec, sensors, chain, states, step)
+        )
 
     @cached_property
     def placed(self) -> list[tuple[Sensor, int]]:
-        """Each sensor and the first of its columns."""
+        """Each sensor and the first of its columns of evidence."""
         starts = np.cumsum([0, *(sensor.width for sensor in self.sensors)]).tolist()
         return list(zip(self.sensors, starts, strict=False))
 
     @cached_property
+    def columns(self) -> dict[str, int]:
+        """Where each name's value is in a step's evidence."""
+        columns = {
+            name: column + i * (sensor.width // len(sensor.names))
+            for sensor, column in self.placed
+            for i, name in enumerate(sensor.names)
+        }
+        others = [r.name for r in self.context.readings] + [s.name for s in self.context.signals]
+        others = [name for name in others if name not in columns]
+        return columns | {name: i for i, name in enumerate(others, self.scored_width)}
+
+    @cached_property
     def channels(self) -> dict[str, Channel]:
-        return {c.name: c for sensor, column in self.placed for c in sensor.channels(column)}
+        """All that inputs may feed."""
+        channels, column = {}, 0
+        signals = {signal.name for signal in self.context.signals}
+        for measurement in (*self.sensors, *self.context.readings):
+            for name in measurement.names:
+                if name not in signals:
+                    channels[name] = measurement.channel(name, column, self.columns[name])
+                    column += channels[name].width
+        return channels
 
     @cached_property
     def width(self) -> int:
+        """The columns that readings come in."""
+        return sum(channel.width for channel in self.channels.values())
+
+    @cached_property
+    def scored_width(self) -> int:
         return sum(sensor.width for sensor in self.sensors)
 
-    @property
+    @cached_property
     def evidence_width(self) -> int:
-        """The columns of a step's evidence. Readings come in `width` columns."""
-        return self.width
+        return self.width + len(self.context.signals)
 
     @property
     def published(self) -> Vocabulary:
-        """The states that outputs know."""
-        return self.states
+        """The states that outputs know: a group stands for its members."""
+        return self.states.published
 
-    @cached_property
+    @property
     def group_of(self) -> Ints:
         """Each state's position among the published ones."""
-        return np.arange(len(self.states))
+        return self.states.group_of
 
-    @cached_property
-    def members(self) -> Floats:
-        """States by published states: 1 where it belongs."""
-        return np.eye(len(self.published))[self.group_of]
+    def by_group(self, beliefs: Floats) -> Floats:
+        """Beliefs in the states to beliefs in the published ones."""
+        if len(self.published) == len(self.states):
+            return beliefs
+        return beliefs @ np.eye(len(self.published))[self.group_of]
+
+    @property
+    def chains(self) -> list[Chain]:
+        """By rule: first the usual one, then each rule's."""
+        return [self.chain, *(rule.chain for rule in self.context.rules)]
+
+    def with_chains(self, chains: list[Chain]) -> "Hmm":
+        rules = (replace(r, chain=c) for r, c in zip(self.context.rules, chains[1:], strict=True))
+        return replace(self, chain=chains[0], context=replace(self.context, rules=tuple(rules)))
 
     @cached_property
     def transitions(self) -> Floats:
-        """The matrices that a step may take."""
-        return np.array([self.chain.transitions])
+        return np.array([chain.transitions for chain in self.chains])
 
     def channel(self, name: str) -> Channel:
         for channel in self.channels.values():
             if channel.name.casefold() == name.strip().casefold():
                 return channel
+        if name in self.columns:
+            raise UserError(f"{quoted(name)} is a signal, which is worked out and not received")
         raise unknown("sensor", name, self.channels)
 
-    def log_likelihoods(self, values: Floats) -> Floats:
-        """Rows by states, from rows of values."""
-        scores = np.zeros((len(values), len(self.states)))
+    def with_only(self, names: list[str]) -> "Hmm":
+        """These sensors. It fails if a signal or a rule needs another."""
+        owners = {word(name): s.name for s in self.sensors for name in (s.name, *s.names)}
+        for name in names:
+            if word(name) not in owners:
+                raise unknown("sensor", name, self.columns)
+        document = self.document()
+        kept = {owners[word(name)]: document["sensors"][owners[word(name)]] for name in names}
+        return self.from_document(document | {"sensors": kept})
+
+    def log_likelihoods(self, evidence: Floats) -> Floats:
+        """Rows by states, from rows of evidence."""
+        scores = np.zeros((len(evidence), len(self.states)))
         for sensor, column in self.placed:
-            sensor.add_log_likelihood(values, column, scores)
+            sensor.add_log_likelihood(evidence, column, scores)
         return scores
 
     def steps_in(self, horizon: str) -> float:
@@ -138,67 +195,14 @@ class Hmm:
         return steps
 
     def document(self) -> dict[str, Any]:
-        def by_state(items: Any) -> dict[str, Any]:
-            return dict(zip(self.states.names, items, strict=True))
-
-        chain = self.chain
-        document = {"states": self.states.names, "initial": by_state(chain.initial.tolist())}
-        if self.step:
-            document["step"] = exact_duration(self.step)
-        if chain.rates is None:
-            document["transitions"] = by_state(map(by_state, chain.transitions.tolist()))
-        else:
-            stays = chain.mean_stay()
-            document["dwell"] = by_state(exact_duration(stay * self.step) for stay in stays)
-            document["next"] = {
-                state: {to: float(rate * stay) for to, rate in by_state(row).items() if rate > 0}
-                for state, row, stay in zip(self.states.names, chain.rates, stays, strict=True)
-                if stay < math.inf
-            }
-        return document | {"sensors": {sensor.name: sensor.document() for sensor in self.sensors}}
-
-
-def _read_states(names: list[str]) -> Vocabulary:
-    if not 1 <= len(names) <= MAX_STATES:
-        raise UserError(f"list between 1 and {MAX_STATES:,} states")
-    for name in names:
-        if not name.strip() or not name.isprintable():
-            raise UserError(f"{quoted(name)} cannot be a state's name")
-    return Vocabulary("state", names)
-
-
-def _read_chain(spec: ModelSpec, states: Vocabulary, step: float) -> Chain:
-    with at("initial"):
-        uniform = [1 / len(states)] * len(states)
-        initial = distribution(uniform if spec.initial is None else spec.initial, states)
-    if (spec.transitions is None) == (spec.dwell is None):
-        raise UserError("give either `transitions`, or `dwell` with a `step`")
-    if spec.dwell is None:
-        if spec.next is not None:
-            raise UserError("goes with `dwell`; `transitions` already says what comes next", "next")
-        return Chain(initial, distributions("transitions", spec.transitions, states, states))
-    if not step:
-        raise UserError("needs the model to have a `step`, such as `step: 10s`", "dwell")
-    with at("dwell"):
-        stays = in_order(spec.dwell, states)
-    with at("next"):
-        successors = in_order(spec.next or {}, states, default={})
-    rates = np.zeros((len(states), len(states)))
-    for i, name in enumerate(states.names):
-        with at("dwell", name):
-            stay = parse_duration(stays[i], allow_forever=True)
-            if stay < math.inf and len(states) == 1:
-                raise UserError("the only state must last `forever`")
-        if stay < math.inf:
-            with at("next", name):
-                rates[i] = _read_successors(successors[i], states, i) * step / stay
-    return Chain.from_rates(initial, rates)
-
-
-def _read_successors(given: Numbers | str, states: Vocabulary, origin: int) -> Floats:
-    if not given:
-        return np.where(np.arange(len(states)) == origin, 0, 1 / (len(states) - 1))
-    shares = distribution({given: 1.0} if isinstance(given, str) else given, states)
-    if shares[origin]:
-        raise UserError("a state cannot lead to itself; its `dwell` says how long it stays")
-    return shares
+        states = self.states
+        document = {
+            "states": states.names,
+            "groups": states.groups,
+            "initial": dict(zip(states.names, self.chain.initial.tolist(), strict=True)),
+            "step": self.step and exact_duration(self.step),
+        }
+        document = {key: part for key, part in document.items() if part}
+        document |= moves_document(self.chain, states, self.step)
+        sensors = {sensor.name: sensor.document() for sensor in self.sensors}
+        return document | self.context.document(sensors, self.chain, states, self.step)

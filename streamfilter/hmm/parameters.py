@@ -7,7 +7,7 @@ import numpy as np
 
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.jit import Floats
-from streamfilter.hmm.values import Vocabulary
+from streamfilter.hmm.values import Vocabulary, word
 
 T = TypeVar("T")
 Numbers = dict[str, float] | list[float]
@@ -25,9 +25,10 @@ def in_order(
         if len(given) != len(names):
             raise UserError(f"needs {len(names)} values, one per {names.kind}, not {len(given)}")
         return list(given)
-    found = {names.position(name): item for name, item in given.items()}
-    if len(found) < len(given):
+    if len(set(map(word, given))) < len(given):
         raise UserError(f"names a {names.kind} twice")
+    groups_first = sorted(given, key=names.__contains__)  # so that a member's own value stands
+    found = {position: given[name] for name in groups_first for position in names.positions(name)}
     for position, name in enumerate(names.names):
         if position not in found and default is None:
             raise UserError(f"needs a value for the {names.kind} {name!r}")
@@ -53,9 +54,19 @@ def spread(key: str, given: Any, states: Vocabulary) -> Floats:
     return per_state(key, given, states, least=1e-100)
 
 
-def distribution(given: Numbers, names: Vocabulary) -> Floats:
-    """Probabilities that sum to one. A name left out has none."""
+def distribution(given: Numbers, names: Vocabulary, *, without: int = -1) -> Floats:
+    """Probabilities that sum to one. A name left out has none.
+
+    A group's is divided among those of its members that have none of their own, less `without`.
+    """
     shares = np.array(in_order(given, names, default=0.0), dtype=np.float64)
+    if isinstance(given, Mapping):
+        named = {names.position(name) for name in given if name in names}
+        for group in (name for name in given if name not in names):
+            members = [state for state in names.positions(group) if state not in named]
+            shares[members] = 0
+            sharing = [state for state in members if state != without] or members
+            shares[sharing] = given[group] / max(len(sharing), 1)
     for name, share in zip(names.names, shares.tolist(), strict=True):
         check_probability(share, name)
     if abs(shares.sum() - 1) > ROUNDING:
@@ -79,9 +90,10 @@ def check_probability(value: float, *keys: str) -> None:
 
 
 def percent(share: float) -> str:
-    """Never rounded to a certainty, unless it is within a millionth of one."""
+    """Never rounded to a certainty."""
     decimals = next((d for d in range(1, 5) if min(share, 1 - share) >= 10 ** -(d + 2) / 2), 0)
-    return f"{share:.{decimals}%}"
+    is_rounded = not decimals and min(share, 1 - share) > 1e-12
+    return f"{'almost ' * is_rounded}{share:.{decimals}%}"
 
 
 def shares_from(counts: Floats, before: Floats, rarest: float = RAREST) -> Floats:

@@ -62,6 +62,13 @@ class Vocabulary:
             raise unknown(self.kind, name, self.names)
         return self._positions[word(name)]
 
+    def positions(self, name: str) -> list[int]:
+        """Of all that a name stands for."""
+        return [self.position(name)]
+
+    def __contains__(self, name: object) -> bool:
+        return word(name) in self._positions
+
     def code(self, value: object) -> float:
         """Of a sensor's value."""
         spelling = word(value)

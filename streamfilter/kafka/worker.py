@@ -18,7 +18,7 @@ from streamfilter.kafka.state import EntityState
 from streamfilter.messages.decoding.inbox import Problem
 from streamfilter.messages.filter import Filter, Outputs
 from streamfilter.messages.pipeline import Pipeline, warm_up
-from streamfilter.messages.plan import Plan
+from streamfilter.messages.plan import Plan, longest_hold
 from streamfilter.messages.router import Messages
 from streamfilter.web.monitor import Monitor
 
@@ -110,10 +110,15 @@ def _make_room(active: Filter, entity: str) -> None:
 
 
 def _check_needs(plan: Plan) -> None:
-    settings, longest_hold = plan.settings, max((s.hold for s in plan.model.sensors), default=0)
+    settings = plan.settings
     for key, is_set, need in (
-        ("stale_after", settings.stale_after not in (math.inf, longest_hold), "the timer"),
+        (
+            "stale_after",
+            settings.stale_after not in (math.inf, longest_hold(plan.model)),
+            "the timer",
+        ),
         ("forget_after", settings.forget_after < math.inf, "the timer"),
+        ("inputs", any(source.upstream for source in plan.inputs), "another filter's entities"),
         ("homeassistant", plan.destination.homeassistant, "retained MQTT topics"),
         ("publish.min_change", settings.min_change, "a memory of what was published"),
     ):

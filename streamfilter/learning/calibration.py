@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfilter.hmm.baum_welch import Learned, learn
-from streamfilter.hmm.chain import Chain, normalised
+from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.inference import Sequences, filter_scores
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
@@ -32,7 +32,7 @@ LEAST_LABELS = 50
 
 
 class Fold(NamedTuple):
-    chain: Chain
+    model: Hmm
     held_out: Sequences
     scores: list[Floats]  # each sensor's log-likelihoods at weight 1
 
@@ -63,8 +63,8 @@ def _train(candidate: Candidate, data: Sequences, iterations: int) -> Learned:
     assert data.labels is not None
     learned = learn(candidate.model, data, iterations)
     model = learned.model
-    counts = np.bincount(data.labels[data.labels >= 0], minlength=len(model.states))
-    shares = normalised(counts.astype(np.float64) + 1)
+    counts = np.bincount(data.labels[data.labels >= 0], minlength=len(model.published))
+    shares = normalised((counts / np.bincount(model.group_of))[model.group_of] + 1)
     # One recording starts in one state. The next may start in any, so add one start of each.
     initial = normalised(
         model.chain.initial * (len(data.bounds) - 1) + shares * (model.chain.initial > 0)
@@ -89,7 +89,7 @@ def _folds(candidate: Candidate, data: Sequences) -> Iterator[Fold]:
         scores = [
             sensor.log_likelihoods(held_out.values, column) for sensor, column in model.placed
         ]
-        yield Fold(model.chain, held_out, scores)
+        yield Fold(model, held_out, scores)
 
 
 def _choose_weights(folds: list[Fold]) -> tuple[float, list[float]]:
@@ -116,5 +116,5 @@ def _losses(fold: Fold, weights: tuple[float, ...]) -> Floats:
     total = np.zeros_like(fold.scores[0])
     for weight, scores in zip(weights, fold.scores, strict=True):
         total += weight * scores
-    beliefs = filter_scores(fold.chain, fold.held_out.bounds, total).beliefs
+    beliefs = fold.model.by_group(filter_scores(fold.model, fold.held_out, total).beliefs)
     return losses(beliefs[labels >= 0, labels[labels >= 0]])

@@ -17,8 +17,8 @@ from streamfilter.hmm.baum_welch import reestimate_sensors
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.measurement import TRUTH
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.boolean import TRUTH
 from streamfilter.hmm.values import MISSING_WORDS, BadValue, number, word
 
 log = logging.getLogger(__name__)

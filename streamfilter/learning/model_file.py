@@ -13,6 +13,8 @@ from streamfilter.errors import UserError, in_file
 from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
 
+_EXACT = ("bins", "if")  # given, not learned
+
 
 def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
     """The model's document, with as few digits as leave its fit to the data the same."""
@@ -31,9 +33,16 @@ def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
 def _round(value: Any, digits: int) -> Any:
     if isinstance(value, dict):
         kept: dict[str, Any] = {
-            key: item for key, item in value.items() if key == "bins" and isinstance(item, list)
+            key: item
+            for key, item in value.items()
+            if key in _EXACT and not isinstance(item, float)
         }
-        if "next" in value and isinstance(stays := value.get("dwell"), dict):
+        stays = value.get("dwell")
+        if (
+            isinstance(stays, dict)
+            and all(isinstance(stay, str) for stay in stays.values())
+            and "type" not in stays
+        ):
             kept["dwell"] = {
                 state: format_duration(parse_duration(stay, allow_forever=True), digits)
                 for state, stay in stays.items()

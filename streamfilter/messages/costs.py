@@ -1,5 +1,6 @@
 """What filters take of the machine's memory, reckoned before they run."""
 
+import math
 from dataclasses import replace
 
 import msgspec
@@ -35,6 +36,11 @@ def fixed_bytes(plan: Plan) -> int:
     model, settings = plan.model, plan.settings
     states = len(model.states)
     matrices = 5 * len(model.transitions) + (BITS if model.step else 0)
+    if model.context.rules:  # forecasts keep powers of each rule's matrix, and of its traps
+        levels = sum(math.log2(2 + steps) for steps in sorted(settings.horizons.values())[-1:])
+        matrices += (
+            len(model.chains) * (1 + len(settings.reach)) * int(2 * levels + len(settings.horizons))
+        )
     forecasts = sections_of(len(model.published), settings).smoothed
     return _BUFFERS + 8 * states * (states * matrices + forecasts) + 8 * entity_bytes(plan)
 

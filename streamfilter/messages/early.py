@@ -1,5 +1,6 @@
 """Readings stamped in the future, kept aside in case it is our own clock that is behind."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -50,12 +51,24 @@ class EarlyReadings:
                     break
                 self._drop(number, oldest)
 
-    def release(self, name: str, model: Hmm, step: float, now: float) -> Readings:
+    def entities(self, name: str) -> set[str]:
+        return {reading.entity for reading in self._kept.values() if reading.filter == name}
+
+    def drop_contradicted(self, name: str, following: dict[str, float]) -> None:
+        """Those that are stamped after their entity's next reading."""
+        for number, reading in list(self._kept.items()):
+            if reading.filter == name and reading.stamp > following.get(reading.entity, math.inf):
+                self._drop(number, reading)
+
+    def release(
+        self, name: str, model: Hmm, step: float, now: float, only: set[str] | None
+    ) -> Readings:
         """Those that were on time after all, if the clock was behind by `step`."""
         due = [
             (number, reading)
             for number, reading in self._kept.items()
             if reading.filter == name
+            and (only is None or reading.entity in only)
             and reading.stamp <= min(reading.arrival + step, now) + MAX_AHEAD
         ]
         values = np.full((len(due), model.width), ABSENT)

@@ -11,7 +11,7 @@ import numpy as np
 from streamfilter.engine.clock_steps import EntitiesAhead
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.events import Outcome, Readings
-from streamfilter.engine.gaps import Backlog, cut_holds
+from streamfilter.engine.gaps import Backlog, Trust, cut_holds
 from streamfilter.engine.overview import Overview
 from streamfilter.engine.publications import (
     FIRST_STATE,
@@ -44,10 +44,16 @@ BYTES_AT_ONCE = 32 * 2**20  # of beliefs
 
 class Outputs(NamedTuple):
     destination: Destination
-    belief_topics: list[str]
-    beliefs: list[bytes]
-    retained: list[tuple[str, bytes]]  # states and announcements; an empty payload clears
-    applied: Updates | None = None  # if events were applied: what became of each
+    believers: list[str] = []  # the entity of each belief
+    beliefs: list[bytes] = []
+    retained: list[tuple[str, bytes]] = []  # states and announcements; an empty payload clears
+    updates: Updates | None = None  # all that the engine said
+    is_applied: bool = False  # those were of events, not of projections
+    forgotten: list[str] = []
+
+    @property
+    def belief_topics(self) -> list[str]:
+        return self.destination.topics(self.believers, "belief")
 
 
 Sink = Callable[[Outputs], None]
@@ -73,21 +79,25 @@ class Filter:
         self.states = [*plan.model.published.names, UNKNOWN_STATE]  # by a report's state
         self.backlog: Backlog | None = None
         self.ahead: EntitiesAhead | None = None
+        self.undecided: set[str] = set()  # entities with future stamps from before a restart
+        self.downtime = 0.0
         self.batch_size = min(engine.batch_size, BYTES_AT_ONCE // self.encoder.template.longest + 1)
 
     @property
     def is_hearing(self) -> bool:
         return self.engine.deaf_since == math.inf
 
-    def update(self, readings: Readings, topics: list[str]) -> None:
+    def update(self, readings: Readings, topics: list[str], *, from_broker: bool = True) -> None:
         if len(topics) > self.batch_size:
             for start in range(0, len(topics), self.batch_size):
                 part = slice(start, start + self.batch_size)
-                self.update(readings.part(part), topics[part])
+                self.update(readings.part(part), topics[part], from_broker=from_broker)
             return
-        if self.ahead and self.ahead.names:
+        if self.undecided and from_broker:
+            self._decide_on_early(readings)
+        if self.ahead:
             self.ahead.pull_back(readings)
-        if self.backlog:
+        if self.backlog and from_broker:
             self.backlog.date(readings)
         updates = self.engine.apply(readings)
         news, outcomes = self._publish(updates, Cause.MESSAGE), updates.outcomes.tobytes()
@@ -99,12 +109,30 @@ class Filter:
         if applied < len(topics) or max(news, default=0) >= IMPOSSIBLE:
             self._note_problems(updates, news, topics)
 
+    def release_early(self, step: float, now: float, only: set[str] | None = None) -> None:
+        """Apply the future stamps that were on time, if the clock was behind by `step`."""
+        if self._early and step > 0:
+            readings = self._early.release(self.plan.name, self.plan.model, step, now, only)
+            if readings.entities:
+                self.update(readings, [""] * len(readings.entities), from_broker=False)
+
+    def _decide_on_early(self, readings: Readings) -> None:
+        """Our clock was behind if an entity's next stamp follows them; else its own was ahead."""
+        following: dict[str, float] = {}
+        for entity, stamp in zip(readings.entities, readings.events["stamp"].tolist(), strict=True):
+            if entity in self.undecided and not math.isnan(stamp):
+                following.setdefault(entity, stamp)
+        if following and self._early:
+            self.undecided -= following.keys()
+            self._early.drop_contradicted(self.plan.name, following)
+            self.release_early(self.downtime, readings.events["arrival"].max(), set(following))
+
     def tick(self, rows: Ints, now: float) -> None:
         """Publish whatever has become news about these rows in the quiet."""
         for start in range(0, len(rows), self.batch_size):
             living = self.publications.living(rows[start : start + self.batch_size])
             cause = Cause.TIMER if self.is_hearing else Cause.UNHEARD
-            self._publish(self.engine.project(living, now), cause)
+            self._publish(self.engine.project(living, now, is_timer=True), cause)
 
     def obey(self, command: Command, now: float) -> None:
         row = self.engine.entities.rows.get(command.entity)
@@ -124,9 +152,9 @@ class Filter:
         self.overview.forget(rows)
         self._clear_topics(names)
 
-    def cut_holds(self, since: float, *, even_assured: bool) -> None:
-        for updates in cut_holds(self.engine, since, even_assured=even_assured):
-            self._send(Outputs(self.destination, [], [], [], updates))
+    def cut_holds(self, since: float, trust: Trust) -> None:
+        for updates in cut_holds(self.engine, since, trust):
+            self._send(Outputs(self.destination, updates=updates, is_applied=True))
         self.publications.look_again()
 
     def census(self) -> Counter[str]:
@@ -147,7 +175,7 @@ class Filter:
 
     def _clear_topics(self, names: list[str]) -> None:
         cleared = [(topic, b"") for topic in self.destination.retained_topics(names)]
-        self._send(Outputs(self.destination, [], [], cleared))
+        self._send(Outputs(self.destination, retained=cleared, forgotten=names))
 
     def _note_problems(self, updates: Updates, news: bytes, topics: list[str]) -> None:
         for i, outcome in enumerate(updates.outcomes.tolist()):
@@ -184,8 +212,10 @@ class Filter:
             told = np.delete(np.arange(len(names)), quiet)
             names = [names[i] for i in told.tolist()]
             reports = Reports(reports.summaries[told], reports.numbers[told])
-        topics, beliefs = destination.topics(names, "belief"), self.encoder.payloads(names, reports)
+        beliefs, is_heard = self.encoder.payloads(names, reports), cause != Cause.UNHEARD
         self._send(
-            Outputs(destination, topics, beliefs, retained, updates if of_messages else None)
+            Outputs(
+                destination, names, beliefs, retained, updates if is_heard else None, of_messages
+            )
         )
         return news

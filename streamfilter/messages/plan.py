@@ -60,7 +60,7 @@ def read_plan(name: str, spec: FilterSpec, model: Hmm, prefix: str) -> Plan:
     inputs = []
     for position, entry in enumerate(spec.inputs):
         with at("inputs", position):
-            inputs.append(Input(entry, model, name))
+            inputs.append(Input(entry, model, name, prefix))
     settings = read_settings(spec, model, stamped=any(source.time for source in inputs))
     can_be_stale = settings.stale_after < math.inf or any(entry.is_availability for entry in inputs)
     if can_be_stale and UNKNOWN_STATE in model.published.names:
@@ -90,7 +90,7 @@ def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
             parse_duration(wait, allow_zero=True) for wait in in_order(waits, model.published, "0")
         ]
     with at("stale_after"):
-        stale_after = max((sensor.hold for sensor in model.sensors), default=0) or math.inf
+        stale_after = longest_hold(model) or math.inf
         if spec.stale_after:
             stale_after = parse_duration(spec.stale_after, allow_forever=True)
     with at("late"):
@@ -111,6 +111,10 @@ def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
         max_entities=spec.max_entities or USUAL_MAX_ENTITIES,
         forget_after=forget_after,
     )
+
+
+def longest_hold(model: Hmm) -> float:
+    return max((channel.sensor.hold for channel in model.channels.values()), default=0.0)
 
 
 def default_settings(model: Hmm) -> Settings:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.reader import Naming, Reader
+from streamfilter.messages.decoding.resolver import Resolver
 from streamfilter.messages.decoding.topics import Pattern, PatternIndex, disjoint
 from streamfilter.messages.plan import Plan
 from streamfilter.messages.publishing.destination import DEVICE_PREFIX, marker_topic, status_topic
@@ -51,16 +51,15 @@ class Router:
                 marker_topic(plan.destination.prefix),
             )
             own += [status, f"{status}/+", marker, f"{root}/+/belief", f"{root}/+/state"]
-            entries += [
-                (source.pattern, self._add_input(source, plan, inbox)) for source in plan.inputs
-            ]
+            heard = [source for source in plan.inputs if not source.upstream]
+            entries += [(s.pattern, Resolver(s, plan.model, inbox, self._readers)) for s in heard]
             verbs = {"get": f"{root}/+/get", "reset": f"{root}/+/reset"}
             if plan.destination.homeassistant:
                 verbs["birth"], self._skips_own_devices = BIRTH_TOPIC, True
             entries += [
                 (Pattern(verbs[verb]), self._add_command(verb, plan.name)) for verb in verbs
             ]
-            inputs += plan.inputs
+            inputs += heard
             commands += [*verbs.values(), status]
         self._index = PatternIndex(entries)
         self._own = PatternIndex((Pattern(topic), True) for topic in own)
@@ -120,28 +119,3 @@ class Router:
         target = ~len(self._commands)
         self._commands.append((verb, name))
         return lambda levels: (target, unquote(levels[-2]))
-
-    def _add_input(
-        self, source: Input, plan: Plan, inbox: Inbox
-    ) -> Callable[[list[str]], tuple[int, Naming] | None]:
-        shares = {"": source.paths}
-        if source.names_sensor:
-            shares = {word(name): {name: path} for name, path in source.paths.items()}
-        targets = {key: len(self._readers) + i for i, key in enumerate(shares)}
-        self._readers += [Reader(source, paths, plan.model, inbox) for paths in shares.values()]
-        capture, template = source.pattern.capture, source.template
-        captured = [i for i in range(1, len(template), 2) if template[i] not in source.entity_paths]
-
-        def resolve(levels: list[str]) -> tuple[int, Naming] | None:
-            target = targets.get(word(capture("sensor", levels)) if source.names_sensor else "")
-            for name, wanted in source.where_topic.items():
-                if word(capture(name, levels)) not in wanted:
-                    return None
-            if target is None:
-                return None
-            parts = template.copy()
-            for i in captured:
-                parts[i] = capture(template[i], levels)
-            return target, tuple(parts) if source.entity_paths else "".join(parts)
-
-        return resolve

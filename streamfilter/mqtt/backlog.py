@@ -3,10 +3,12 @@
 import secrets
 import time
 
+from streamfilter.engine.gaps import Trust
 from streamfilter.mqtt.link import Batch
 
 # Mosquitto, EMQX and HiveMQ keep this many by default, and those that were in flight.
 USUAL_QUEUE, USUALLY_IN_FLIGHT = 1000, 100
+SHORTEST_QUEUE = 100  # older Mosquittos, and Azure Event Grid
 
 
 class BacklogSearch:
@@ -35,3 +37,10 @@ class BacklogSearch:
     def has_overflowed(self) -> bool:
         """As far as can be told: a broker drops messages without a word."""
         return self._lost_a_marker or 0 <= self.delivered - USUAL_QUEUE <= USUALLY_IN_FLIGHT
+
+    @property
+    def trust(self) -> Trust:
+        """Any long backlog may have met a limit. Stamps show for themselves how far it went."""
+        if self.has_overflowed:
+            return Trust.NONE
+        return Trust.STAMPED if self.delivered >= SHORTEST_QUEUE else Trust.ASSURED

@@ -5,6 +5,7 @@ import time
 from typing import Protocol
 
 from streamfilter.clock import uptime
+from streamfilter.engine.gaps import Trust
 from streamfilter.mqtt.backlog import USUAL_QUEUE, BacklogSearch
 from streamfilter.mqtt.link import Batch
 
@@ -23,7 +24,7 @@ class Receiver(Protocol):
     def on_reconnected(self, *, has_backlog: bool) -> bool:
         """Returns whether anything hangs on finding the end of what the broker has ready."""
 
-    def on_caught_up(self, *, missed_some: bool) -> None: ...
+    def on_caught_up(self, trust: Trust) -> None: ...
 
 
 class Hearing:
@@ -48,7 +49,7 @@ class Hearing:
 
     def next_marker(self) -> bytes | None:
         """To send, if one is needed and allowed. Call it once the subscriptions are in place."""
-        marker = self.search and self.search.next_marker()
+        marker = self.search.next_marker() if self.search else None
         return marker if self._strikes < MARKER_STRIKES else None
 
     def on_closed(self) -> None:
@@ -102,4 +103,4 @@ class Hearing:
                 if search.has_overflowed
                 else "is longer than usual, but its limit is not known here",
             )
-        self._receiver.on_caught_up(missed_some=search.has_overflowed)
+        self._receiver.on_caught_up(search.trust)

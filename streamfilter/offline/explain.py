@@ -15,14 +15,17 @@ from streamfilter.hmm.parameters import percent
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.messages.costs import entity_bytes, format_bytes
 from streamfilter.messages.plan import Plan
+from streamfilter.offline.explain_context import explain_context, span
 
 MOST_STATES = 12  # that are described one by one
 
 
 def explain_plan(plan: Plan) -> Iterator[str]:
     for source in plan.inputs:
+        how = ", inside the daemon" if source.upstream else ""
+        how += f": true if any is {' or '.join(source.any_of)}" if source.any_of else ""
         what = "the availability of " if source.is_availability else ""
-        yield f"  Reads {what}{', '.join(source.paths) or 'a step'} from {source.pattern.text}"
+        yield f"  Reads {what}{', '.join(source.paths) or 'a step'} from {source.pattern.text}{how}"
     yield f"  Publishes to {plan.destination.topic('{entity}', 'belief')} and …/state"
     yield from explain(plan.model, plan.settings)
     if plan.settings.stale_after < math.inf:
@@ -33,7 +36,7 @@ def explain_plan(plan: Plan) -> Iterator[str]:
     fed = {name for source in plan.inputs if not source.is_availability for name in source.paths}
     for name in plan.model.channels:
         if name not in fed:
-            yield f"  Note: no input feeds the sensor {name}."
+            yield f"  Note: no input feeds {name}."
 
 
 def explain(model: Hmm, settings: Settings) -> Iterator[str]:
@@ -47,14 +50,22 @@ def explain(model: Hmm, settings: Settings) -> Iterator[str]:
     stays = chain.mean_stay()
     for state in shown:
         lasts = (
-            "for ever" if math.isinf(stays[state]) else f"{_span(model, stays[state])} on average"
+            "for ever" if math.isinf(stays[state]) else f"{span(model, stays[state])} on average"
         )
         yield f"  {states[state]} lasts {lasts}."
         for sensor in model.sensors:
             yield f"      {sensor.name}: {sensor.describe(state)}"
     if len(states) > MOST_STATES:
         yield f"  There are {len(states) - MOST_STATES} more states."
-    yield f"  In silence, the belief comes to rest at {_shares(states, chain.stationary())}."
+    for group, members in model.states.groups.items():
+        shown_members = ", ".join(members[:MOST_STATES]) + "…" * (len(members) > MOST_STATES)
+        yield f"  Outputs say {group} for {shown_members}."
+    yield from explain_context(model)
+    if model.context.rules:
+        yield "  Where no rule matches:"
+    published = model.published.names
+    rest = _shares(published, model.by_group(chain.stationary()))
+    yield f"  In silence, the belief comes to rest at {rest}."
     for sensor in model.sensors:
         if sensor.weight != 1:
             yield f"  The evidence of {sensor.name} has weight {sensor.weight:g}."
@@ -65,12 +76,8 @@ def explain(model: Hmm, settings: Settings) -> Iterator[str]:
             chances = _shares(
                 [f"from {state}" for state in states], chain.reach(model.group_of == target, steps)
             )
-            yield f"  The chance of reaching {states[target]} within {horizon}: {chances}."
+            yield f"  The chance of reaching {published[target]} within {horizon}: {chances}."
     yield from (f"  Note: {note}." for note in _notes(model))
-
-
-def _span(model: Hmm, steps: float) -> str:
-    return format_duration(steps * model.step) if model.step else f"{steps:,.1f} steps"
 
 
 def _shares(names: list[str], shares: Floats) -> str:
@@ -79,7 +86,7 @@ def _shares(names: list[str], shares: Floats) -> str:
 
 
 def _holding(model: Hmm, settings: Settings, sensor: Sensor) -> Iterator[str]:
-    states = model.states.names
+    states, published = model.states.names, model.published.names
     is_event = sensor.reduce in ("changed", "count")  # a hold of these says that nothing happens
     values = np.zeros((1, 1)) if is_event else np.unique(sensor.typical(), axis=0)[:MOST_STATES]
     for value, scores in zip(values, sensor.log_likelihoods(values), strict=True):
@@ -88,17 +95,19 @@ def _holding(model: Hmm, settings: Settings, sensor: Sensor) -> Iterator[str]:
         step = model.chain.transitions * np.exp(scores - scores.max())
         effects = []
         for origin, name in enumerate(states):
-            if switch := _first_switch(step, origin, settings.switch_at):
+            if switch := _first_switch(model, step, origin, settings.switch_at):
                 steps, target = switch
                 wait = steps * model.step + (
                     settings.switch_after[target] if settings.switch_after else 0
                 )
-                effects.append(f"{name} to {states[target]} in {format_duration(wait)}")
+                effects.append(f"{name} to {published[target]} in {format_duration(wait)}")
         held = "quiet" if is_event else f"at {sensor.name_of(value)}"
         yield f"  {sensor.name} held {held} switches {', '.join(effects) or 'no state'}."
 
 
-def _first_switch(step: Floats, origin: int, threshold: float) -> tuple[int, int] | None:
+def _first_switch(
+    model: Hmm, step: Floats, origin: int, threshold: float
+) -> tuple[int, int] | None:
     """From certainty of `origin`: the steps until another state qualifies, and which one."""
 
     def rival(steps: int) -> int | None:
@@ -107,8 +116,9 @@ def _first_switch(step: Floats, origin: int, threshold: float) -> tuple[int, int
             for bit in reversed(f"{steps:b}"):
                 belief = normalised(belief @ square) if bit == "1" else belief
                 square = square @ square / (square @ square).max()
-        leader = int(belief.argmax())
-        return leader if belief[leader] > belief[origin] and belief[leader] >= threshold else None
+        shares = model.by_group(belief)
+        leader, own = int(shares.argmax()), shares[model.group_of[origin]]
+        return leader if shares[leader] > own and shares[leader] >= threshold else None
 
     enough = next((2**power for power in range(25) if rival(2**power) is not None), None)
     if enough is None:
@@ -118,8 +128,10 @@ def _first_switch(step: Floats, origin: int, threshold: float) -> tuple[int, int
 
 
 def _notes(model: Hmm) -> Iterator[str]:
-    states, chain = model.states.names, model.chain
-    for state in np.flatnonzero(np.isinf(chain.mean_stay()))[:MOST_STATES]:
+    states = model.states.names
+    for state in np.flatnonzero(np.isinf([c.mean_stay() for c in model.chains]).all(axis=0))[
+        :MOST_STATES
+    ]:
         yield f"{states[state]} can never be left; only `reset` ends it"
     for sensor in model.sensors:
         if certainties := sensor.certainties():

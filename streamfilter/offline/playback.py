@@ -22,7 +22,7 @@ class Playback:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.engine = Engine(source.model, source.settings, report_all=True)
-        self.arrival = now() if source.time else 0.0
+        self.arrival = now() if source.time or source.model.context else 0.0
 
     def updates(self, chunks: Iterable[Rows]) -> Iterator[Updates]:
         """A report for every row, in bounded memory."""

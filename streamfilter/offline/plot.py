@@ -10,7 +10,7 @@ from streamfilter.data.source import Rows, Source
 from streamfilter.engine.events import ABSENT, Event, Kind, Readings
 from streamfilter.errors import UserError, in_file, missing_extra
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.sensors.base import Channel
+from streamfilter.hmm.measurement import Channel
 from streamfilter.offline.playback import Playback
 
 try:

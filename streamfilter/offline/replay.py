@@ -1,14 +1,18 @@
 """What the daemon would have published of recorded rows."""
 
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 
 from streamfilter.data.source import Rows, Source
+from streamfilter.durations import YEAR
 from streamfilter.engine.events import Kind, Outcome
+from streamfilter.engine.reports import Updates
 from streamfilter.hmm.inference import best_path, smoothed
-from streamfilter.messages.publishing.encode import Encoder
+from streamfilter.messages.publishing.changes import ChangeLog
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE, Encoder
 from streamfilter.messages.publishing.encode import Source as Shown
 from streamfilter.offline.playback import Playback
 from streamfilter.offline.steps import arrange
@@ -24,7 +28,7 @@ def replay(
         rows = rows or source.whole()
         steps = arrange(model, source.settings, rows, quiet=True)
         if smooth:
-            extras.append(smoothed(model, steps.sequences).beliefs[steps.of_row] @ model.members)
+            extras.append(model.by_group(smoothed(model, steps.sequences).beliefs[steps.of_row]))
             column = encoder.numbers(',"hindsight":', model.published.names, column)
         if viterbi:
             path = model.group_of[best_path(model, steps.sequences)]
@@ -49,3 +53,23 @@ def replay(
             if outcome >= Outcome.LATE:
                 line = b'%s,"rejected":"%s"}' % (line[:-1], outcome.name.lower().encode())
             out.write(line + b"\n")
+
+
+def replay_changes(source: Source, rows: Rows | None, out: BinaryIO) -> None:
+    """After an entity's last row, its state may change for as long as it stays fresh, or a year."""
+    playback, log = Playback(source), ChangeLog([*source.model.published.names, UNKNOWN_STATE])
+    engine, encode = playback.engine, msgspec.json.Encoder().encode_lines
+    engine.tell_changes()
+
+    def write(updates: Updates) -> None:
+        messages: Any = log.news(updates)
+        if not source.time:
+            messages = [msgspec.structs.replace(m, time=None, lasted=None) for m in messages]
+        out.write(encode(messages))
+
+    for updates in playback.updates(source if rows is None else [rows]):
+        write(updates)
+    entities = engine.entities.living() if source.time else np.empty(0, np.int64)
+    end = playback.arrival + min(source.settings.stale_after, YEAR)
+    for start in range(0, len(entities), engine.batch_size):
+        write(engine.project(entities[start : start + engine.batch_size], end))

@@ -15,7 +15,7 @@ from streamfilter.engine.records import Table
 from streamfilter.engine.runs import SCRATCH, Operation, Run
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
-from streamfilter.hmm.inference import Sequences
+from streamfilter.hmm.inference import NO_RULES, Sequences
 from streamfilter.hmm.jit import Bytes, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.offline.playback import report_rejections
@@ -50,9 +50,12 @@ def arrange(model: Hmm, settings: Settings, rows: Rows, *, quiet: bool = False) 
     if is_timed:  # a retained event that only mends a hold has lost its stamp
         events["stamp"][:] = rows.stamps
     order = order if is_timed else order[events["kind"][order] == Kind.READING]
-    bounds, of_row = _bounds(entities[order]), np.full(len(entities), -1)
+    bounds, of_row, rules = _bounds(entities[order]), np.full(len(entities), -1), NO_RULES
     if is_timed:
-        values, bounds, steps = _timed(model, events[order], values[order], bounds)
+        values, rules, bounds, steps = _timed(model, events[order], values[order], bounds)
+    elif model.context:
+        values, rules = _evidence(model, entities[order], events[order], values[order])
+        steps = np.arange(len(order))
     else:
         values, steps = values[order], np.arange(len(order))
         values[values == ABSENT] = np.nan
@@ -60,7 +63,7 @@ def arrange(model: Hmm, settings: Settings, rows: Rows, *, quiet: bool = False) 
     labels = None
     if rows.labels is not None:  # a silent step has the label of the row before it
         labels = rows.labels[order][np.searchsorted(steps, np.arange(len(values)), "right") - 1]
-    return Steps(Sequences(values, bounds, labels), _fill_gaps(of_row, entities))
+    return Steps(Sequences(values, bounds, labels, rules), _fill_gaps(of_row, entities))
 
 
 def _bounds(entities: Ints) -> Ints:
@@ -100,8 +103,10 @@ def _in_time_order(entities: Ints, stamps: Floats, outcomes: Bytes, *, keeps_emp
     return kept[np.lexsort((stamps[kept], entities[kept]))]
 
 
-def _timed(model: Hmm, events: Any, values: Floats, bounds: Ints) -> tuple[Floats, Ints, Ints]:
-    """From events in order: each step's evidence, the bounds, and each event's step."""
+def _timed(
+    model: Hmm, events: Any, values: Floats, bounds: Ints
+) -> tuple[Floats, Ints, Ints, Ints]:
+    """From events in order: each step's evidence and rule, the bounds, and each event's step."""
     entities = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     ticks = (events["stamp"] // model.step).astype(np.int64)
     first = ticks[bounds[:-1]]
@@ -112,12 +117,22 @@ def _timed(model: Hmm, events: Any, values: Floats, bounds: Ints) -> tuple[Float
         )
     # Each entity's last event is followed by a probe, which yields the step that is still open.
     order = np.insert(np.arange(len(events)), bounds[1:], bounds[1:] - 1)
-    events, outcomes, parts = events[order], np.zeros(len(order), np.uint8), []
+    events = events[order]
     events["kind"][bounds[1:] + np.arange(len(bounds) - 1)] = Kind.PROBE
-    for runs, evidence in _runs(model, None, entities[order], events, values[order], outcomes):
-        is_last = (runs["place"] == SCRATCH) & (runs["operation"] == Operation.OPEN)
-        parts.append(np.repeat(evidence, runs["count"] + is_last, axis=0))
-    return np.concatenate(parts), step_bounds, ticks + (step_bounds[:-1] - first)[entities]
+    evidence, rules = _evidence(model, entities[order], events, values[order])
+    return evidence, rules, step_bounds, ticks + (step_bounds[:-1] - first)[entities]
+
+
+def _evidence(model: Hmm, rows: Ints, events: Table[Event], values: Floats) -> tuple[Floats, Ints]:
+    """Of each step that events in order close, or that a probe finds open; and its rule."""
+    evidence, rules = [], [NO_RULES]
+    for runs, part in _runs(model, None, rows, events, values, np.zeros(len(rows), np.uint8)):
+        counts = runs["count"] + (
+            (runs["place"] == SCRATCH) & (runs["operation"] == Operation.OPEN)
+        )
+        evidence.append(np.repeat(part, counts, axis=0))
+        rules += [np.repeat(runs["rule"], counts)] if model.context.rules else []
+    return np.concatenate(evidence), np.concatenate(rules)
 
 
 def _fill_gaps(of_row: Ints, entities: Ints) -> Ints:

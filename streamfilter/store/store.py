@@ -13,7 +13,7 @@ from streamfilter.durations import SECOND
 from streamfilter.engine.carry import carry_over
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.entities import Entities
-from streamfilter.engine.gaps import cut_holds
+from streamfilter.engine.gaps import Trust, cut_holds
 from streamfilter.messages.early import EarlyReading, EarlyReadings
 from streamfilter.messages.plan import Plan
 from streamfilter.mqtt.session import Receipt
@@ -125,7 +125,7 @@ class Store:
         if before and (self._is_copy or not before.destination or set(before.topics) - set(topics)):
             # It has missed messages that the broker no longer has, or will miss some from now on.
             since = heard_until if before.destination else before.dropped_at
-            for _ in cut_holds(engine, since, even_assured=True):
+            for _ in cut_holds(engine, since, Trust.NONE):
                 pass
         self._enter(name, Entry(engine.entities.layout, plan.destination, topics))
         return engine

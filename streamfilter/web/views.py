@@ -8,7 +8,11 @@ import numpy as np
 
 from streamfilter.durations import SECOND
 from streamfilter.hmm.chain import normalised
-from streamfilter.hmm.jit import Ints
+from streamfilter.hmm.context import RULE_KEY
+from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.hmm.signals import Sort
 from streamfilter.messages.filter import Filter
 from streamfilter.web.monitor import Monitor
 
@@ -73,24 +77,45 @@ def _beliefs(active: Filter, rows: Ints, now: float) -> list[dict[str, Any]]:
 
 
 def _evidence(active: Filter, row: int, now: float) -> dict[str, Any]:
-    """Each sensor's last value, and its pull: the belief it alone would give from even odds."""
-    model = active.plan.model
-    latest, in_step = active.engine.latest_values(row), active.engine.evidence(row, now)
+    """Each value, and each sensor's pull: the belief that it alone would give from even odds."""
+    model, latest = active.plan.model, active.engine.latest_values(row)
+    in_step, rule = active.engine.evidence(row, now)
+    last_known, values = in_step.copy(), {}
+    for name, channel in model.channels.items():
+        if channel.sensor.reduce not in ("changed", "count"):
+            last_known[channel.evidence : channel.evidence + channel.width] = channel.of(latest)
+        values[name] = channel.show(latest)
+        if channel.sensor.reduce == "count" and values[name] is not None:
+            values[name] = 1.0  # what it keeps of a value only tells it from others
+    for signal in model.context.signals:
+        value = float(in_step[model.columns[signal.name]])
+        values[signal.name] = (
+            None if value != value else bool(value) if signal.sort == Sort.TRUTH else value
+        )
     evidence = {}
     for sensor, column in model.placed:
         columns = slice(column, column + sensor.width)
         in_force = not np.isnan(in_step[columns]).all()
-        basis = (in_step if in_force or sensor.reduce in ("changed", "count") else latest)[columns]
-        (scores,), pull = sensor.log_likelihoods(basis[None]), None
-        if not np.isnan(basis).all() and scores.max() > -np.inf:
-            shares = normalised(np.exp(scores - scores.max())).round(6).tolist()
-            pull = dict(zip(model.published.names, shares, strict=True))
-        values = {channel.name: channel.show(latest) for channel in sensor.channels(column)}
-        if sensor.reduce == "count":  # what it keeps of a value only tells it from others
-            values = {name: None if value is None else 1.0 for name, value in values.items()}
-        evidence[sensor.name] = {
-            "value": values.get(sensor.name, values),
-            "pull": pull,
-            "in_force": in_force,
-        }
+        basis = (in_step if in_force else last_known)[columns]
+        own = {name: values.pop(name) for name in sensor.names}
+        evidence[sensor.name] = _entry(
+            own.get(sensor.name, own), _pull(model, sensor, basis), in_force
+        )
+    for name, value in values.items():
+        evidence[name] = _entry(value, None, not np.isnan(in_step[model.columns[name]]))
+    if rules := model.context.rules:
+        evidence[RULE_KEY] = _entry(str(rules[rule - 1]) if rule else None, None, rule > 0)
+        evidence[RULE_KEY]["number"] = rule or None
     return evidence
+
+
+def _entry(value: object, pull: object, in_force: bool) -> dict[str, Any]:
+    return {"value": value, "pull": pull, "in_force": in_force}
+
+
+def _pull(model: Hmm, sensor: Sensor, values: Floats) -> dict[str, float] | None:
+    (scores,) = sensor.log_likelihoods(values[None])
+    if np.isnan(values).all() or scores.max() == -np.inf:
+        return None
+    likelihoods = model.by_group(np.exp(scores - scores.max())) / np.bincount(model.group_of)
+    return dict(zip(model.published.names, normalised(likelihoods).round(6).tolist(), strict=True))

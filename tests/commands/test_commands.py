@@ -19,6 +19,10 @@ def test_a_preset_works_with_simulated_readings(run, broker, launch, preset):
     assert "is a valid config" in cli("check", f"{preset}.yaml").stdout
     daemon = launch(load_yaml(Path(f"{preset}.yaml")) | {"broker": broker.url})
     cli("simulate", daemon.path, "--steps", 4, "--interval", "10ms", "--entities", 2)
+    if preset == "flat":  # whose rooms are named, and feed another filter
+        eventually(lambda: daemon.api("/home/flat"))
+        assert daemon.metric("rejected_total") == 0
+        return
     eventually(lambda: daemon.metric("messages_total") == 8)
     assert (daemon.metric("entities"), daemon.metric("rejected_total")) == (2, 0)
 
@@ -87,3 +91,23 @@ def test_the_demo_takes_the_line_that_it_prints(stack, tmp_path):
 def test_an_unreachable_broker_is_one_clear_line(broker):
     broker.kill()
     assert "cannot use the broker" in cli("send", "a", "1", "--broker", broker.url, status=2).stderr
+
+
+def test_replay_lists_changes_in_silence_and_after_the_last_row(run):
+    run("init", "occupancy")
+    Path("day.csv").write_text(
+        "time,entity,motion\n1000000000,hall,false\n1000000100,hall,true\n1000000200,hall,false\n"
+    )
+    changes = [
+        json.loads(line)
+        for line in cli("replay", "occupancy.yaml", "day.csv", "--changes").stdout.splitlines()
+    ]
+    assert [change["to"] for change in changes] == ["occupied", "empty", "unknown"]
+    assert changes[0] == {
+        "entity": "hall",
+        "from": "empty",
+        "to": "occupied",
+        "time": 1e9 + 100,
+        "lasted": 100,
+    }
+    assert changes[2]["time"] == 1e9 + 200 + 25 * 3600

@@ -110,7 +110,7 @@ def test_a_frozen_process_knows_that_it_was_deaf(broker, client, launch):
     assert set(states_until_now(client, "f/e")) == {"washing"}
 
 
-@pytest.mark.parametrize(("sent", "overflows"), [(900, False), (1500, True)])
+@pytest.mark.parametrize(("sent", "overflows"), [(50, False), (900, False), (1500, True)])
 def test_a_backlog_that_overflows_is_logged_and_holds_nothing(
     stack, launch, tmp_path, sent, overflows
 ):
@@ -126,7 +126,7 @@ def test_a_backlog_that_overflows_is_logged_and_holds_nothing(
     eventually(lambda: daemon.metric("messages_total") >= min(sent, 990))
     time.sleep(1.5)
     assert ("may have overflowed" in daemon.log) == overflows
-    assert daemon.api("/f/e")["evidence"]["motion"]["in_force"] != overflows
+    assert daemon.api("/f/e")["evidence"]["motion"]["in_force"] == (sent < 100)
 
 
 def test_a_store_that_is_deleted_stops_the_acknowledgements(broker, client, launch, tmp_path):

@@ -58,8 +58,8 @@ class Recorded(Bench):
 
     def _read(self, outputs):
         super()._read(outputs)
-        if outputs.applied:
-            self.recording.add(outputs.applied)
+        if outputs.is_applied:
+            self.recording.add(outputs.updates)
 
     def close(self):
         self.recording.close()

@@ -46,10 +46,10 @@ def live_through(filter_plan, readings, qos, random):
             if outage[0] == "daemon":
                 bench = Bench(filter_plan, bench.engine)
                 bench.pipeline.resume(micros(outage[1]), micros(now))
-            bench.pipeline.reconnect(micros(now), has_backlog=outage[0] == "daemon")
+            bench.pipeline.reconnect(micros(now), has_backlog=outage[0] == "daemon" or qos == 1)
             for message in backlog:
                 bench.send(*message, now)
-            bench.pipeline.catch_up(missed_some=False)
+            bench.pipeline.catch_up(micros(now))
             outage = None
         if second in readings:
             (message,) = compose(source, "e", dict.fromkeys(source.paths, readings[second]), now)

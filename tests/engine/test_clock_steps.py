@@ -38,7 +38,7 @@ def test_nor_does_it_when_it_is_put_right_between_two_runs(inputs):
     bench = Bench(plan(QUICK, inputs))
     bench.send("in/e", {"t": T0 + 2 * HOUR, "motion": True}, T0 + 2 * HOUR)
     bench = restarted(bench, T0 + 2 * HOUR, T0 + 30)
-    bench.pipeline.catch_up(missed_some=False)
+    bench.pipeline.catch_up(bench.pipeline._now)
     bench.send("in/e", {"t": T0 + 40, "motion": False}, T0 + 40)
     assert (bench.look("e", T0 + 300)["state"], bench.problems) == ("empty", [])
 
@@ -64,10 +64,10 @@ def test_right_stamps_are_not_lost_to_a_clock_that_boots_behind(stopped_at, by_r
     bench.send_all(readings[:1], T0)
     bench = restarted(bench, T0 + stopped_at, T0)
     bench.send_all(readings[1:], T0 + 1)
-    bench.pipeline.catch_up(missed_some=False)
+    bench.pipeline.catch_up(bench.pipeline._now)
     if by_restart:
         bench = restarted(bench, T0 + 2, T0 + HOUR + 3)
-        bench.pipeline.catch_up(missed_some=False)
+        bench.pipeline.catch_up(bench.pipeline._now)
     else:
         step(bench, HOUR, T0 + HOUR + 3)
     ends = [
@@ -88,8 +88,38 @@ def test_a_step_forward_after_a_start_lengthens_the_outage():
     bench = Bench(plan(ROOM))
     bench.send("in/e", {"motion": True}, qos=0)
     bench = restarted(bench, T0, T0 + 5)
-    bench.pipeline.catch_up(missed_some=False)
+    bench.pipeline.catch_up(bench.pipeline._now)
     bench.tick(T0 + 5)
     step(bench, 24 * HOUR, T0 + 24 * HOUR + 6)
     bench.tick(T0 + 24 * HOUR + 6)
     assert bench.states == ["occupied", "unknown"]
+
+
+def test_a_restart_does_not_believe_a_stamp_that_the_next_one_contradicts():
+    bench = Bench(plan(ROOM, STAMPED))
+    bench.send("in/e", {"t": T0, "motion": False}, T0)
+    bench.send("in/e", {"t": T0 + 3 * HOUR, "motion": True}, T0 + 1)
+    bench = restarted(bench, T0 + 2, T0 + 4 * HOUR)
+    backlog = [("in/e", {"t": T0 + 900 * i, "motion": False}, False) for i in range(1, 16)]
+    assert len(bench.send_all(backlog, T0 + 4 * HOUR)) == 15
+    bench.pipeline.catch_up(micros(T0 + 4 * HOUR))
+    assert (bench.changes, bench.filter.tally.applied) == (["empty"], 15)
+
+
+def test_a_run_under_a_clock_that_was_ahead_lets_no_stamp_freeze_an_entity():
+    bench = restarted(Bench(plan(QUICK, STAMPED)), T0 + 24 * HOUR, T0)
+    bench.pipeline.catch_up(micros(T0))
+    bench.send("in/e", {"t": T0 + 20 * HOUR, "motion": False}, T0 + 1)
+    assert bench.send("in/e", {"t": T0 + 60, "motion": True}, T0 + 60)[0]["state"] == "occupied"
+
+
+def test_a_jump_long_after_a_start_ages_nobody():
+    bench = Bench(plan(ROOM | {"dwell": ["30d", "1h"]}))
+    bench.send("in/e", {"motion": True}, qos=0)
+    bench = restarted(bench, T0, T0 + 5)
+    bench.pipeline.catch_up(micros(T0 + 5))
+    before = bench.look("e", T0 + 1200)
+    step(bench, 5 * HOUR, T0 + 5 * HOUR + 1000)
+    bench.tick(T0 + 5 * HOUR + 1000)
+    step(bench, -5 * HOUR, T0 + 1001)
+    assert (bench.changes, bench.look("e", T0 + 1200)) == (["occupied"], before)

@@ -136,3 +136,12 @@ def test_a_value_that_cannot_be_read_ends_the_hold(payload):
     bench.send("in/e", b"playing")
     bench.send("in/e", payload, T0 + 60)
     assert (bench.problems, shares(bench.look("e", T0 + 10 * HOUR))) == (["value"], [0.9, 0.1])
+
+
+@pytest.mark.parametrize("source", [{}, {"time": "t"}])
+@pytest.mark.parametrize(("down_for", "state"), [(5, "occupied"), (450, "empty")])
+def test_a_broker_that_kept_the_session_may_still_have_been_down(source, down_for, state):
+    bench = Bench(plan(ROOM, [{"topic": "in/{entity}"} | source]))
+    bench.send("in/e", {"t": T0, "motion": True})
+    bench.outage(T0 + 10, T0 + 10 + down_for, broker_failed=True)
+    assert bench.look("e", T0 + 3 * HOUR)["state"] == state

@@ -2,6 +2,7 @@ import json
 import re
 
 import jinja2
+import pytest
 
 from tests.support.models import UMBRELLA, Bench, plan
 
@@ -51,3 +52,19 @@ def test_its_own_sensors_are_not_read_back_from_statestream():
     bench.send("ha/sensor/hall/state", b"on")
     own = json.loads(announced(bench)[0][1])["components"]["state"]["default_entity_id"]
     assert bench.send(f"ha/{own.replace('.', '/')}/state", b"on") == []
+
+
+@pytest.mark.parametrize(
+    ("states", "expected"),
+    [
+        (["empty", "occupied"], [("occupancy", "occupied", "empty")]),
+        (["washing", "idle"], [("running", "washing", "idle")]),
+        (["rain", "dry"], []),
+    ],
+)
+def test_a_binary_sensor_where_that_is_natural(states, expected):
+    bench = Bench(plan(UMBRELLA | {"states": states}, INPUTS, homeassistant=True))
+    bench.send("in/e", {"umbrella": True})
+    components = json.loads(announced(bench)[0][1])["components"].values()
+    binary = [each for each in components if each["platform"] == "binary_sensor"]
+    assert [(c["device_class"], c["payload_on"], c["payload_off"]) for c in binary] == expected

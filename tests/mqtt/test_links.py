@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from streamfilter.engine.gaps import Trust
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.connector import Connector
 from streamfilter.mqtt.hearing import QUIET, Hearing
@@ -37,8 +38,8 @@ class Rig:
     def on_reconnected(self, *, has_backlog):
         return has_backlog
 
-    def on_caught_up(self, *, missed_some):
-        self.caught_up.append((len(self.payloads), missed_some))
+    def on_caught_up(self, trust):
+        self.caught_up.append((len(self.payloads), trust == Trust.NONE))
 
     @property
     def payloads(self):

@@ -63,9 +63,10 @@ def micros(seconds):
 class Bench:
     """A filter fed by hand, through the daemon's pipeline, with times in seconds."""
 
-    def __init__(self, plan, engine=None, early=None):
+    def __init__(self, plan, engine=None, early=None, feeders=()):
         self.pipeline = Pipeline(self._read, early or EarlyReadings())
-        self.pipeline.load([(plan, engine or Engine(plan.model, plan.settings))])
+        upstream = [(each, Engine(each.model, each.settings)) for each in feeders]
+        self.pipeline.load([*upstream, (plan, engine or Engine(plan.model, plan.settings))])
         self.filter = self.pipeline.filters[plan.name]
         self.engine = self.filter.engine
         self.retained, self.problems, self._beliefs = [], [], []
@@ -83,18 +84,21 @@ class Bench:
 
     def tick(self, at):
         self._beliefs = []
-        self.filter.tick(self.filter.publications.due(micros(at)), micros(at))
+        for name, active in self.pipeline.filters.items():
+            self.pipeline.tick(name, active.publications.due(micros(at)), micros(at))
         return self._beliefs
 
-    def outage(self, start, end, backlog=(), *, kept=True):
-        """The connection is down, and then brings what the broker kept."""
+    def outage(self, start, end, backlog=(), *, kept=True, broker_failed=False):
+        """The daemon or its connection is down, and then comes what the broker kept."""
         self.pipeline.lose_hearing(micros(start))
+        if not broker_failed:
+            self.pipeline.resume(micros(start), micros(end))
         self.tick(end)
         self.pipeline.reconnect(micros(end), has_backlog=kept)
         for message in backlog:
             self.send_all([message], end)
             self.tick(end)
-        self.pipeline.catch_up(missed_some=False)
+        self.pipeline.catch_up(micros(end))
         self.tick(end)
 
     def look(self, entity, at):
@@ -112,8 +116,9 @@ class Bench:
         return [state for state, _ in groupby(self.states)]
 
     def _read(self, outputs):
-        self.retained += outputs.retained
-        self._beliefs += map(json.loads, outputs.beliefs)
+        if outputs.destination.filter == self.filter.plan.name:
+            self.retained += outputs.retained
+            self._beliefs += map(json.loads, outputs.beliefs)
 
 
 def shares(belief, key="belief"):

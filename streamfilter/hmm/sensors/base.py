@@ -1,77 +1,39 @@
 """What every sensor type provides."""
 
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 
-from streamfilter.documents import Section
-from streamfilter.durations import parse_duration
-from streamfilter.errors import UserError, at
+from streamfilter.errors import UserError
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.values import LARGEST, BadValue, Vocabulary, number, word
+from streamfilter.hmm.measurement import Measurement, MeasurementSpec
+from streamfilter.hmm.states import States
 
-Reduce = Literal["last", "any", "min", "max", "mean", "changed", "count"]
-JsonNumber = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
 MAX_WEIGHT = 1000
 
 TYPES: dict[str, type["Sensor"]] = {}
 
 
-class SensorSpec(Section, kw_only=True, tag_field="type"):
+class SensorSpec(MeasurementSpec, kw_only=True):
     weight: float = 1.0
-    hold: str | None = None
-    reduce: Reduce | None = None
 
 
-class Channel(NamedTuple):
-    """A name that readings arrive under, and the columns that its values fill."""
-
-    name: str
-    sensor: "Sensor"
-    column: int  # among the readings' columns
-    evidence: int  # among a step's
-    width: int
-    parse: Callable[[object], Any]  # to a float, or a list of them if wider than one
-    native: Any  # the type of JSON values that need no parsing, if there is one
-
-    def of(self, row: Floats) -> Floats:
-        return row[..., self.column : self.column + self.width]
-
-    def show(self, row: Floats) -> Any:
-        """Its value in a row of the model's columns, as JSON."""
-        return None if np.isnan(row[self.column]) else self.sensor.show(self.of(row))
-
-
-class Sensor(ABC):
-    """Turns values into a log-likelihood for each state. Its values are `width` columns."""
+class Sensor(Measurement, ABC):
+    """Turns values into a log-likelihood for each state."""
 
     Spec: ClassVar[type[SensorSpec]]
-    reducers: tuple[Reduce, ...] = ("last", "min", "max", "mean", "count")  # the first is default
-    native: Any = JsonNumber
-    width = 1
-    words: tuple[str, ...] = ()  # what the values stand for, unless they are plain numbers
 
     def __init_subclass__(cls) -> None:
         if "Spec" in vars(cls):
             TYPES[str(cls.Spec.__struct_config__.tag)] = cls
 
-    def __init__(self, name: str, spec: SensorSpec, states: Vocabulary) -> None:
-        self.name, self.spec, self.states = name, spec, states
-        self.names = [name]
-        self.weight = float(spec.weight)
+    def __init__(self, name: str, spec: SensorSpec, states: States) -> None:
+        self.spec, self.states, self.weight = spec, states, float(spec.weight)
         if not 0 < self.weight <= MAX_WEIGHT:
             raise UserError(f"must be above 0 and at most {MAX_WEIGHT}", "weight")
-        with at("hold"):
-            self.hold = parse_duration(spec.hold, allow_forever=True) if spec.hold else 0.0
-        self.read(spec)
-        self.reduce = spec.reduce or self.reducers[0]
-        if self.reduce not in self.reducers:
-            choices = ", ".join(self.reducers)
-            raise UserError(f"{self.reduce} does not suit this sensor; use {choices}", "reduce")
+        super().__init__(name, spec)
 
     @abstractmethod
     def read(self, spec: Any) -> None:
@@ -97,16 +59,9 @@ class Sensor(ABC):
     def describe(self, state: int) -> str:
         """What the sensor shows in a state, in words."""
 
-    @property
-    def kind(self) -> str:
-        """Of its values. Those of one kind cannot stand for those of another."""
-        if self.reduce in ("count", "changed"):
-            return self.reduce
-        return "word" if self.words else "number" if self.native is JsonNumber else self.tag
-
-    @property
-    def tag(self) -> str:
-        return str(self.Spec.__struct_config__.tag)
+    def thresholds(self) -> Floats | None:
+        """If it scores a number only by which of these it is between."""
+        return None
 
     def typical(self) -> Floats:
         """A few rows of values that between them speak for each state."""
@@ -127,21 +82,6 @@ class Sensor(ABC):
         """Values that a state can never give."""
         return []
 
-    def parse(self, value: object) -> Any:
-        return number(value)
-
-    def show(self, values: Floats) -> Any:
-        """One channel's parsed value, as JSON that would be parsed to it."""
-        return self.words[int(values[0])] if self.words else float(values[0])
-
-    def channels(self, column: int) -> list[Channel]:
-        width = self.width // len(self.names)
-        parse, native = (_identity, None) if self.reduce == "count" else (self.parse, self.native)
-        return [
-            Channel(name, self, column + i * width, column + i * width, width, parse, native)
-            for i, name in enumerate(self.names)
-        ]
-
     def replace(self, **changes: Any) -> Self:
         return type(self)(self.name, msgspec.structs.replace(self.spec, **changes), self.states)
 
@@ -150,19 +90,6 @@ class Sensor(ABC):
         for key, rows in self.parameters().items():
             document[key] = dict(zip(self.states.names, rows, strict=True))
         return document
-
-
-def _identity(value: object) -> float:
-    """A sensor that counts its readings takes any value, and need only tell them apart."""
-    try:
-        return number(value)
-    except BadValue:
-        text = (
-            msgspec.json.encode(value)
-            if isinstance(value, dict | list)
-            else ascii(word(value)).encode()
-        )
-        return float(zlib.crc32(text))
 
 
 def draw(probabilities: Floats, random: np.random.Generator) -> Ints:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamfilter.hmm.chain import log, normalised
+from streamfilter.hmm.edges import count_up_to
 from streamfilter.hmm.jit import Floats, Ints, kernel
 from streamfilter.hmm.parameters import percent, shares_from
 from streamfilter.hmm.sensors.base import Sensor, draw
@@ -48,6 +49,9 @@ class Discrete(Sensor):
             f"{self.outcomes[i]} {percent(shares[i])}" for i in np.argsort(-shares)[:4]
         )
 
+    def thresholds(self) -> Floats:
+        return self.edges
+
     def name_of(self, values: Floats) -> str:
         return self.outcomes[int(np.searchsorted(self.edges, values[0], side="right"))]
 
@@ -63,12 +67,7 @@ def _add(values: Floats, column: int, edges: Floats, table: Floats, scores: Floa
     for t in range(len(values)):
         value = values[t, column]
         if value == value:
-            outcome, above = 0, len(edges)
-            while outcome < above:
-                middle = (outcome + above) // 2
-                outcome, above = (
-                    (middle + 1, above) if value >= edges[middle] else (outcome, middle)
-                )
+            outcome = count_up_to(edges, value)
             for state in range(scores.shape[1]):
                 scores[t, state] += table[outcome, state]
 

@@ -23,10 +23,12 @@ class Scores(Sensor):
     native = None
 
     def read(self, spec: ScoresSpec) -> None:
-        self.width = len(self.states)
+        self.width = len(self.states.published)
         with at("prior"):
             uniform = [1 / self.width] * self.width
-            self.prior = distribution(uniform if spec.prior is None else spec.prior, self.states)
+            self.prior = distribution(
+                uniform if spec.prior is None else spec.prior, self.states.published
+            )
             if not self.prior.all():
                 raise UserError("every state needs a prior above 0")
 
@@ -37,7 +39,9 @@ class Scores(Sensor):
             given = msgspec.json.decode(value) if isinstance(value, str) else value
             if not isinstance(given, dict | list):
                 raise BadValue("it is neither a list nor a mapping")
-            scores = [number(score) for score in in_order(given, self.states, default=0.0)]
+            scores = [
+                number(score) for score in in_order(given, self.states.published, default=0.0)
+            ]
         except (ValueError, RecursionError) as error:
             raise BadValue(f"{quoted(value)} is not a score for each state: {error}") from None
         if not all(0 <= score <= 1 for score in scores) or not any(scores):
@@ -45,18 +49,24 @@ class Scores(Sensor):
         return scores
 
     def show(self, values: Floats) -> Any:
-        return dict(zip(self.states.names, values.tolist(), strict=True))
+        return dict(zip(self.states.published.names, values.tolist(), strict=True))
 
     def parameters(self) -> dict[str, list[Any]]:
-        return {"prior": self.prior.tolist()}
+        return {}
+
+    def document(self) -> dict[str, Any]:
+        return super().document() | {"prior": self.show(self.prior)}
 
     def add_log_likelihood(self, values: Floats, column: int, scores: Floats) -> None:
         seen = ~np.isnan(values[:, column])
-        scores[seen] += self.weight * log(values[seen, column : column + self.width] / self.prior)
+        ratios = log(values[seen, column : column + self.width] / self.prior)
+        scores[seen] += self.weight * ratios[:, self.states.group_of]
 
     def sample(self, states: Ints, random: np.random.Generator) -> Floats:
         # The scores of a classifier that is calibrated and averages to the prior.
-        return normalised(random.gamma(self.width * self.prior + np.eye(self.width)[states]))
+        return normalised(
+            random.gamma(self.width * self.prior + np.eye(self.width)[self.states.group_of[states]])
+        )
 
     def estimate(self, values: Floats, beliefs: Floats) -> dict[str, Any]:
         # The prior is a fact about how the classifier was trained, not about this data.
@@ -66,7 +76,7 @@ class Scores(Sensor):
         return False
 
     def describe(self, state: int) -> str:
-        return f"a classifier's score, with prior {self.prior[state]:.3g}"
+        return f"a classifier's score, with prior {self.prior[self.states.group_of[state]]:.3g}"
 
     def typical(self) -> Floats:
         return 0.8 * np.eye(self.width) + 0.2 * self.prior

@@ -19,11 +19,11 @@ class State(Discrete):
     native = None
 
     def read(self, spec: StateSpec) -> None:
-        self.words = tuple(self.states.names)
-        self.set_table(np.eye(len(self.states)), self.states.names)
+        self.words = tuple(self.states.published.names)
+        self.set_table(np.eye(len(self.words))[self.states.group_of], list(self.words))
 
     def parse(self, value: object) -> float:
-        return self.states.code(value)
+        return self.states.published.code(value)
 
     def parameters_of(self, table: Floats) -> dict[str, list[Any]]:
         return {}

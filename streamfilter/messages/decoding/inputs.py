@@ -1,14 +1,15 @@
 """An input: which messages are meant, and where in them the entity, time and values are."""
 
 import re
+from typing import NamedTuple
 
 from streamfilter.documents import Section
 from streamfilter.errors import UserError, at, quoted
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.payloads import Path, parse_path
-from streamfilter.messages.decoding.stamps import find_zone
 from streamfilter.messages.decoding.topics import Pattern
+from streamfilter.zones import find_zone
 
 
 class InputSpec(Section, kw_only=True):
@@ -20,13 +21,30 @@ class InputSpec(Section, kw_only=True):
     where: dict[str, list[str]] = {}
     time: str | None = None
     timezone: str | None = None
+    any: list[str] = []
+
+
+class Upstream(NamedTuple):
+    """The output of another filter, which may be of this daemon."""
+
+    filter: str
+    leaf: str
+
+
+def _upstream(pattern: Pattern, prefix: str) -> Upstream | None:
+    *start, name, _, leaf = ["", "", *pattern.levels]
+    is_spelt_out = len(pattern.levels) - 3 in pattern.literals or -3 in pattern.literals
+    if "/".join(start[2:]) == prefix and is_spelt_out and leaf in ("state", "belief"):
+        return Upstream(name, leaf)
+    return None
 
 
 class Input:
-    def __init__(self, spec: InputSpec, model: Hmm, default_entity: str) -> None:
+    def __init__(self, spec: InputSpec, model: Hmm, default_entity: str, prefix: str) -> None:
         with at("topic"):
             self.pattern = Pattern(spec.topic)
         captures = self.pattern.captures
+        self.upstream, self.any_of = _upstream(self.pattern, prefix), spec.any
         chosen = [key for key in ("sensor", "fields", "availability") if getattr(spec, key)]
         if len(chosen) > 1:
             raise UserError(f"`{chosen[0]}` and `{chosen[1]}` cannot go together; use two inputs")
@@ -67,6 +85,18 @@ class Input:
             raise UserError(
                 "the whole payload is the value, so `time`, `where` and `entity` cannot read "
                 "from it; use `fields`, or names captured in the topic"
+            )
+
+        if spec.any and not (
+            self.upstream
+            and self.upstream.leaf == "state"
+            and spec.sensor
+            and len(self.template) == 1
+        ):
+            raise UserError(
+                "joins the states of another filter's entities, so it needs a topic like "
+                f"{prefix}/rooms/+/state, a `sensor` and a fixed `entity`",
+                "any",
             )
 
     def _read_paths(self, spec: InputSpec, model: Hmm) -> dict[str, Path]:

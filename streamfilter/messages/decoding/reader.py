@@ -5,8 +5,8 @@ from typing import Any
 
 from streamfilter.engine.events import ABSENT, UNSTAMPED, Kind, pack_event
 from streamfilter.errors import quoted
+from streamfilter.hmm.measurement import TRUTH
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.boolean import TRUTH
 from streamfilter.hmm.values import MISSING, BadValue, word
 from streamfilter.messages.decoding import payloads
 from streamfilter.messages.decoding.inbox import Inbox, Problem

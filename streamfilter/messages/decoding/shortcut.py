@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from streamfilter.engine.events import ABSENT, UNSTAMPED
-from streamfilter.hmm.sensors.base import Channel
+from streamfilter.hmm.measurement import Channel
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.payloads import Path
 from streamfilter.messages.decoding.stamps import parse_stamp

@@ -1,26 +1,14 @@
 """Time stamps, in the forms that devices send."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo, available_timezones
 
-from streamfilter.errors import UserError, quoted
+from streamfilter.errors import quoted
 from streamfilter.hmm.values import BadValue
 
 EARLIEST_YEAR = 1700  # from which on a float holds every microsecond
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)
-
-
-def find_zone(name: str) -> tzinfo:
-    """By its name, such as Europe/Paris, or as an offset such as +01:00."""
-    try:
-        return datetime.strptime(name, "%z").tzinfo or UTC
-    except ValueError:
-        zones = {zone.casefold(): zone for zone in available_timezones()}
-    if name.casefold() not in zones:
-        raise UserError(f"{quoted(name)} is no time zone; write it like Europe/Paris or +01:00")
-    return ZoneInfo(zones[name.casefold()])
 
 
 def parse_stamp(value: object, zone: tzinfo | None, near: float) -> float:

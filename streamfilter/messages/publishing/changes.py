@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamfilter.durations import SECOND
-from streamfilter.engine.reports import Updates
+from streamfilter.engine.reports import UNKNOWN, Updates
 
 
 class ChangeMessage(msgspec.Struct, rename={"old": "from", "new": "to"}):
@@ -25,7 +25,8 @@ class ChangeLog:
         self._states = states
         self.latest: dict[str, tuple[int, float]] = {}  # each entity's state, and since when
 
-    def news(self, updates: Updates) -> list[ChangeMessage]:
+    def news(self, updates: Updates, *, with_first: bool = False) -> list[ChangeMessage]:
+        """`with_first` counts an entity's first state, as a change from unknown."""
         changes, summaries = updates.changes, updates.reports.summaries
         found = list(
             zip(*(changes[field].tolist() for field in ("event", "state", "time")), strict=True)
@@ -38,7 +39,7 @@ class ChangeLog:
         messages = []
         for event, state, time in sorted(found, key=lambda change: change[0]):
             entity = updates.readings.entities[event]
-            before, since = self.latest.setdefault(entity, (state, time))
+            before, since = self.latest.setdefault(entity, (UNKNOWN if with_first else state, time))
             if state != before and time >= since:
                 self.latest[entity] = state, time
                 old, new = self._states[before], self._states[state]

@@ -1,0 +1,114 @@
+"""One filter's outputs as another's inputs, inside the daemon.
+
+A change of state is passed on with the time at which it happened, not when it was noticed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfilter.durations import SECOND
+from streamfilter.engine.reports import Updates
+from streamfilter.hmm.values import word
+from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.reader import Reader
+from streamfilter.messages.decoding.resolver import Resolver
+from streamfilter.messages.decoding.topics import escape
+from streamfilter.messages.filter import Filter, Outputs
+from streamfilter.messages.publishing.changes import ChangeLog
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE
+
+
+class Delivery(NamedTuple):
+    time: float
+    entity: str
+    payload: bytes
+    is_repeat: bool  # it says what is so, as a retained message does
+
+
+class Feed:
+    """One input of the filter that is fed."""
+
+    def __init__(self, source: Input, target: Filter) -> None:
+        self.source, self._readers = source, list[Reader]()
+        self._resolve = Resolver(source, target.plan.model, target.inbox, self._readers)
+        self._wanted = set(map(word, source.any_of))
+        self._known: set[str] = set()
+        self._matching: set[str] = set()
+
+    def deliver(self, deliveries: list[Delivery]) -> None:
+        """Into the target's inbox."""
+        pattern = self.source.pattern
+        only = pattern.literals.get(len(pattern.levels) - 2)
+        ours = [each for each in deliveries if only is None or only == escape(each.entity)]
+        for i, (time, entity, payload, is_repeat) in enumerate(ours, 1):
+            levels = [*pattern.levels[:-2], entity, pattern.levels[-1]]
+            if not (found := self._resolve(levels)):
+                continue
+            if self._wanted:
+                payload = self._joined(entity, payload.decode())
+                if i < len(ours) and (ours[i].time, ours[i].is_repeat) == (time, is_repeat):
+                    continue  # what changes at one moment is told together
+            self._readers[found[0]].read("/".join(levels), found[1], payload, is_repeat, True, time)
+
+    def _joined(self, entity: str, state: str) -> bytes:
+        (self._known.discard if state == UNKNOWN_STATE else self._known.add)(entity)
+        (self._matching.add if word(state) in self._wanted else self._matching.discard)(entity)
+        return b"true" if self._matching else b"false" if self._known else UNKNOWN_STATE.encode()
+
+
+class Feeder:
+    """A filter that others are fed by."""
+
+    def __init__(self, active: Filter) -> None:
+        self.filter, self.feeds = active, list[Feed]()
+        self._log = ChangeLog(active.states)
+        self._waiting: dict[str, list[Delivery]] = {"state": [], "belief": []}
+        active.engine.tell_changes()
+
+    def note(self, outputs: Outputs, now: float) -> None:
+        updates, states = outputs.updates, self._waiting["state"]
+        for entity in outputs.forgotten:
+            self._log.latest.pop(entity, None)
+            states.append(Delivery(now, entity, UNKNOWN_STATE.encode(), False))
+        if updates is None:
+            return
+        for change in self._log.news(updates, with_first=True):
+            time = self._by_our_clock(change.entity, round(change.time * SECOND))
+            states.append(Delivery(min(time, now), change.entity, change.new.encode(), False))
+        if any(
+            feed.source.upstream and feed.source.upstream.leaf == "belief" for feed in self.feeds
+        ):
+            pairs = zip(outputs.believers, outputs.beliefs, strict=True)
+            self._waiting["belief"] += [
+                Delivery(now, entity, belief, False) for entity, belief in pairs
+            ]
+
+    def repeat_states(self, now: float) -> None:
+        """As they are at that time, with nothing that came before it still to be told."""
+        engine = self.filter.engine
+        rows = engine.entities.living()
+        for start in range(0, len(rows), engine.batch_size):
+            updates: Updates = engine.project(rows[start : start + engine.batch_size], now)
+            for entity, summary in zip(
+                updates.readings.entities, updates.reports.summaries, strict=True
+            ):
+                self._log.latest[entity] = int(summary.state), float(summary.time)
+                payload = self.filter.states[summary.state].encode()
+                self._waiting["state"].append(Delivery(now, entity, payload, True))
+
+    def pass_on(self) -> None:
+        for leaf, deliveries in self._waiting.items():
+            deliveries.sort(key=lambda delivery: delivery.time)
+            for feed in self.feeds if deliveries else ():
+                if feed.source.upstream and feed.source.upstream.leaf == leaf:
+                    feed.deliver(deliveries)
+            deliveries.clear()
+
+    def _by_our_clock(self, entity: str, time: float) -> float:
+        entities = self.filter.engine.entities
+        if not entities.layout.stamped:
+            return time
+        return time + float(
+            np.asarray(entities.by_place("queues")["to_clock"])[entities.rows[entity]]
+        )
