@@ -1,27 +1,44 @@
-# Is the washing machine running? From a Tasmota plug.
+# Is the washing machine running, and for how much longer? From a Tasmota plug.
 # A load has finished when streamfilter/washer/<plug>/state goes from washing to idle.
 broker: mqtt://localhost:1883
 filters:
   washer:
     model:
-      states: [idle, washing]
-      step: 60s
-      dwell: {idle: 12h, washing: 1h}
+      # A drum turns and pauses. One that has finished may still tumble now and then.
+      states: [resting, tumbling, turning, pausing]
+      groups: {idle: [resting, tumbling], washing: [turning, pausing]}
+      initial: {resting: 0.9, turning: 0.1}
+      step: 10s
+      dwell: {resting: 20m, tumbling: 15s, turning: 1m, pausing: 40s}
+      next:
+        resting: {tumbling: 0.9, turning: 0.1}
+        tumbling: resting
+        turning: pausing
+        pausing: {turning: 0.97, resting: 0.03}
       sensors:
         power:
           type: categorical
-          # Watts. Under 3 is standby. From 3 to 10 may be a pause, so it takes longer to end a load.
-          bins: [3, 10]
-          p: {idle: [0.979, 0.02, 0.001], washing: [0.02, 0.01, 0.97]}
-          reduce: max   # a drum that turns for a moment makes the whole minute count
-          hold: 20m     # Tasmota reports every 5 minutes; after 20 quiet ones the state is unknown
+          bins: [10, 50, 300]  # watts; from 10 to 50 could be anything, so it says nothing
+          p:
+            resting: &still [0.9, 0.09999899, 0.000001, 0.00000001]
+            pausing: *still
+            tumbling: [0.000001, 0.1, 0.899998, 0.000001]
+            turning: [0.000001, 0.1, 0.898999, 0.001]
+          reduce: max
+          hold: 20m  # after 20 minutes without a report, the state is unknown
+      signals:
+        interval: {interval: power}
+      when:  # a plug that reports seldom makes each pause and tumble look longer
+        - if: {interval: {above: 150}}
+          dwell: {resting: 2h, tumbling: 5m, turning: 10m, pausing: 4m}
+        - if: {interval: {above: 40}}
+          dwell: {tumbling: 1m, turning: 2m, pausing: 1m}
     inputs:
       - topic: tele/{entity}/SENSOR
         fields: {power: ENERGY.Power}
       - topic: tele/{entity}/LWT
         availability: [power]
     predict: [15m]
-    switch_at: 0.95     # more than silence alone can reach, so a dead plug never "finishes"
-    switch_after:
-      idle: 4m          # with the model's 2 minutes, longer than a pause or the gap between reports
-      washing: 1m       # one stray reading is not a load
+    until: [idle]
+    switch_at: 0.97  # more than silence alone can reach, so a dead plug never "finishes"
+    switch_after: 30s

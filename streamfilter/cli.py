@@ -13,7 +13,7 @@ from types import ModuleType
 
 from streamfilter.errors import UserError
 
-PRESETS = ("umbrella", "weather", "occupancy", "flat", "washer", "pump")
+PRESETS = ("umbrella", "weather", "occupancy", "flat", "washer", "dishwasher", "dryer", "pump")
 SERVICES = ("run", "demo", "kafka", "record", "simulate")  # stopping one is its normal end
 UNCOMPILED = ("check", "schema", "send")  # loading numba would be most of their time
 
@@ -113,6 +113,8 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("replay", "print one belief for each row of a table", "model", "data")
     add("--predict", type=_names, metavar="1,10", help="horizons")
+    add("--reach", type=_names, metavar="STATE", help="add the chance of a visit by each horizon")
+    add("--until", type=_names, metavar="STATE", help="add how long it will take to get there")
     add("--smooth", action="store_true", help="add `hindsight`, the belief given all rows")
     add("--viterbi", action="store_true", help="add `best`, the state on the best path")
     add("--changes", action="store_true", help="print each change of state, not each belief")
@@ -123,6 +125,10 @@ def parser() -> argparse.ArgumentParser:
     add("--model", type=Path, metavar="START", help="gives the types, `step` and first guess")
     add("--states", type=_at_least(1), metavar="N", help="how many, where there is no START")
     add("--label", metavar="COLUMN", help="the known state; it may be empty in some rows")
+    add("--stages", metavar="STATE", help="learn ordered stages inside this state of START")
+    add("--wear", action="store_true", help="each entity's rows run until it failed")
+    add("--normal", type=_at_least(3), metavar="N", help="each entity's first N steps are normal")
+    add("--as-config", action="store_true", help="write START, a config, with the new model in it")
     add("--sensors", type=_names, metavar="a,b", help="use only these")
     add("--step", metavar="DURATION", help="count time, not rows, where there is no START")
     add("--iterations", type=_at_least(1), default=500, metavar="N", help="at most (default: 500)")

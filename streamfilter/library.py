@@ -1,6 +1,7 @@
 """The Python interface."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from os import PathLike
 from pathlib import Path
@@ -100,7 +101,9 @@ class Model:
         if source.time:
             summaries, beliefs = Playback(source).reports(source.whole())
             return np.where(
-                summaries["step"][:, None] > 0, beliefs, self._hmm.by_group(self.initial)
+                summaries["step"][:, None] > 0,
+                beliefs,
+                self._hmm.by_group(self._hmm.hidden.initial),
             )
         steps = arrange(self._hmm, source.settings, source.whole())
         return self._hmm.by_group(
@@ -153,11 +156,13 @@ class Model:
         if isinstance(given, list) and len(given) == len(self.states):
             given = dict(zip(self.states, given, strict=True))
         start = distribution(given, self._hmm.states)  # type: ignore[arg-type]
-        return self._hmm.by_group(start @ self._hmm.chain.after(self._hmm.steps_in(str(steps))))
+        hmm = self._hmm
+        chain = hmm.with_chains([replace(chain, initial=start) for chain in hmm.chains]).hidden
+        return hmm.by_group(chain.initial @ chain.after(hmm.steps_in(str(steps))))
 
     def stationary(self) -> Floats:
         """The long-run share of time in each state."""
-        return self._hmm.by_group(self._hmm.chain.stationary())
+        return self._hmm.by_group(self._hmm.hidden.stationary())
 
     def sample(self, steps: int, seed: int | None = None) -> tuple[list[str], dict[str, list[Any]]]:
         """A path of states, and readings along it; with a `time`, if the model reads the clock."""

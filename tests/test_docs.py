@@ -90,6 +90,18 @@ def write_data():
     for seed, name in enumerate(["office.csv", "another-day.csv"]):
         path, readings = office.sample(1440, seed)
         pd.DataFrame(readings | {"occupied": path}).to_csv(name, index=False)
+    random, lives = np.random.default_rng(0), range(100, 160, 10)
+    heat = np.concatenate([np.linspace(0, 3, n) ** 2 + random.normal(n, 1, n) for n in lives])
+    pd.DataFrame({"entity": np.repeat(lives, lives), "heat": heat}).to_csv(
+        "engines.csv", index=False
+    )
+
+
+def write_loads(path):
+    watts = np.tile(np.repeat([0, 90, 2000, 90, 2000, 0], [200, 5, 20, 30, 15, 200]), 3)
+    pd.DataFrame({"time": T0 + 60 * np.arange(len(watts)), "power": watts}).to_csv(
+        path, index=False
+    )
 
 
 SCRIPTS = [
@@ -120,6 +132,7 @@ def test_commands_run(folder, broker, launch, stack, page, lines):
             recorder.wait_for_log("recording from")
             cli("simulate", arguments[0], "--steps", 20, "--interval", "10ms")
             assert recorder.stop() == 0
+            write_loads(arguments[2])  # in place of a week's wait
         else:
             cli(command, *arguments)
         if command == "init":  # the docs say to set the broker

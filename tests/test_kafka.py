@@ -165,7 +165,8 @@ def test_an_input_that_grew_uses_the_state_that_grew_with_it(order):
         name: Mock(partitions=range(size)) for name, size in list(sizes.items())[::order]
     }
     topics = Topics(admin, KafkaSpec(servers=[], input=["in"], output="out", group="g"))
-    assert topics.derive_topic_config([Mock(broker_config=TopicConfig(1, 1))]).num_partitions == 3
+    source = Mock(broker_config=TopicConfig(1, 1, {"retention.ms": "1", "retention.bytes": "1"}))
+    assert topics.derive_topic_config([source]).num_partitions == 3
 
 
 def test_filters_that_feed_others_are_refused(fleet):

@@ -94,6 +94,8 @@ def beliefs():
         return f"max by ({labels}) (streamfilter_{metric}{{{ENTITY}}})"
 
     risk = f"topk(10, max by (entity) (streamfilter_reach{{{FILTER}}}))"
+    medians = f'streamfilter_until_seconds{{{FILTER}, level="median"}}'
+    soonest = f"bottomk(10, max by (entity, state) ({medians} > 0))"
     return board(
         "beliefs",
         [
@@ -121,6 +123,12 @@ def beliefs():
                 {"{{state}} within {{horizon}}": of_entity("reach", "state, horizon")},
             ),
             lines("Most at risk", "percentunit", {"{{entity}}": risk}),
+            lines(
+                "Time left",
+                "s",
+                {"until {{state}}, {{level}}": of_entity("until_seconds", "state, level")},
+            ),
+            lines("Soonest", "s", {"{{entity}} until {{state}}": soonest}),
             stacked(
                 "Fleet by state",
                 "short",

@@ -19,13 +19,14 @@ class Subject(NamedTuple):
     model: Hmm
     settings: Settings
     inputs: list[Input]
+    filter: str = ""  # where it is of a config
 
 
 def load_subject(options: Namespace) -> Subject:
     loaded = load(options.model)
     if isinstance(loaded, Config):
         plan = loaded.plan(options.filter)
-        return Subject(plan.model, plan.settings, plan.inputs)
+        return Subject(plan.model, plan.settings, plan.inputs, plan.name)
     return Subject(loaded, default_settings(loaded), [])
 
 

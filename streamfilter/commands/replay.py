@@ -8,7 +8,7 @@ import msgspec
 from streamfilter.commands.data_options import load_subject, open_source
 from streamfilter.data.tables import reading
 from streamfilter.errors import UserError, at
-from streamfilter.messages.plan import read_horizons
+from streamfilter.messages.plan import read_horizons, read_targets
 from streamfilter.offline.replay import replay, replay_changes
 
 
@@ -18,12 +18,17 @@ def main(options: Namespace) -> None:
             "prints changes in place of beliefs, so leave out --smooth and --viterbi", "--changes"
         )
     subject = load_subject(options)
-    if options.predict:
-        with at("--predict"):
-            horizons = read_horizons(options.predict, subject.model)
-        subject = subject._replace(
-            settings=msgspec.structs.replace(subject.settings, horizons=horizons)
-        )
+    for option, key, read in (
+        ("predict", "horizons", read_horizons),
+        ("reach", "reach", read_targets),
+        ("until", "until", read_targets),
+    ):
+        if given := getattr(options, option):
+            with at(f"--{option}"):
+                changed = {key: read(given, subject.model)}
+            subject = subject._replace(
+                settings=msgspec.structs.replace(subject.settings, **changed)
+            )
     if options.plot:
         from streamfilter.offline.plot import plot
     with reading(options.data):

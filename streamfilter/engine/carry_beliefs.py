@@ -27,9 +27,9 @@ def carry_beliefs(
     if is_reordering and last_scores is None:
         beliefs[..., order] = old.used("beliefs")[:, copies]
     else:
-        logs = _inherited(_unpacked(old.used("beliefs")[:, copies]), heirs, model.chain.initial)
+        logs = _inherited(_unpacked(old.used("beliefs")[:, copies]), heirs, model.hidden.initial)
         if last_scores is not None:
-            logs[tracks["steps"] == 0] = log(model.chain.initial)
+            logs[tracks["steps"] == 0] = log(model.hidden.initial)
             is_possible = np.isfinite(logs + last_scores[:, None]).any(axis=-1, keepdims=True)
             logs += np.where(is_possible, last_scores[:, None], 0)
             tracks["steps"] += 1

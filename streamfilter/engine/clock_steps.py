@@ -13,7 +13,8 @@ from streamfilter.hmm.jit import Floats, Ints
 _TIMES = {
     "timelines": ("newest", "heard"),
     "holds": ("until",),
-    "tracks": ("rival_since",),
+    "tracks": ("rival_since", "since"),
+    "memories": ("heard",),
     "queues": ("watermark",),
 }
 

@@ -31,6 +31,7 @@ class Formula(IntEnum):
     BASELINE = 8
     HOUR = 9
     WEEKDAY = 10
+    INTERVAL = 11
 
 
 class Signal(Record):
@@ -53,10 +54,11 @@ class Memory(Record):
 
     value: float = math.nan  # in the last step that closed
     previous: float = math.nan  # its source's last value
-    level: float = math.nan  # an average, or a baseline's mean
+    level: float = math.nan  # an average, a baseline's mean, or an interval
     squares: float  # about a baseline's mean
     count: Int32  # of a baseline's values
     elapsed: float  # since its source had a value; for `since`, was true
+    heard: float = math.nan  # when its source last had a reading
     fired: bool  # in the open step
 
 
@@ -83,7 +85,7 @@ class Context(NamedTuple):
     spare: Table[Memory]  # one
 
 
-def context_of(model: Hmm, settings: Settings) -> Context | None:
+def context_of(model: Hmm, settings: Settings, until_steps: int) -> Context | None:
     """None lets the compiler leave all of this out, for a model that has no use for it."""
     context = model.context
     if not context:
@@ -103,7 +105,7 @@ def context_of(model: Hmm, settings: Settings) -> Context | None:
         np.array(sorted(_clock_edges(model)), np.float64),
         np.array(changes, np.float64),
         np.array(offsets),
-        max(math.ceil(longest), 1) if longest >= 0 else 0,
+        max(math.ceil(longest), until_steps, longest >= 0),
         Memory.table(1),
         Memory.table(1),
     )
@@ -124,7 +126,9 @@ def _signals(model: Hmm, edges: list[float], *, for_forecasts: bool) -> Table[Si
         row.over, row.first = signal.over, spec.first or 0
         row.counter, row.scaled = spec.counter, spec.scaled
         row.source, channel = model.columns.get(signal.source, 0), model.channels.get(signal.source)
-        if channel and channel.sensor.reduce not in ("changed", "count"):
+        if channel and signal.operation == "interval":
+            row.watched = channel.column
+        elif channel and channel.sensor.reduce not in ("changed", "count"):
             row.watched = channel.column if signal.operation in ("changed", "rose") else -1
 
         thresholds = scoring[name].thresholds() if name in scoring else np.empty(0)

@@ -22,6 +22,7 @@ from streamfilter.engine.settings import Settings
 from streamfilter.engine.timeline import Lines, timing_of
 from streamfilter.engine.tracker import Changes, track_runs
 from streamfilter.engine.tracks import Tracks, tracker_of
+from streamfilter.engine.until import passages_of, steps_ahead, time_until
 from streamfilter.hmm.jit import Bytes, Floats, Ints
 from streamfilter.hmm.model import Hmm
 
@@ -46,12 +47,16 @@ class Engine:
         self.known_time = 0.0  # no stamp up to this is in the future, whatever the clock says
         self._timing, self.tracker = timing_of(model, settings), tracker_of(model, settings)
         self.sections = self.tracker.sections
-        self._context, self._forecaster = context_of(model, settings), None
+        self._passages, self._forecaster, ahead = None, None, 0
+        if settings.until:
+            self._passages = passages_of(model, settings, self.sections.until)
+            ahead = steps_ahead(model, self._passages)
+        self._context = context_of(model, settings, ahead)
         if model.context.rules and settings.horizons:
             self._forecaster = forecaster_of(model, settings, self.sections)
         if self.entities.layout.keeps_projection:  # it may be of another model
             self.entities.arrays["timelines"]["begun"][:, -1] = False
-        numbers = model.evidence_width + len(model.states)
+        numbers = model.evidence_width + model.size
         self._runs = empty_runs(
             np.clip(NUMBERS_AT_ONCE // numbers, 64, AT_ONCE), model.evidence_width
         )
@@ -200,7 +205,8 @@ class Engine:
             Reports(summaries, np.zeros((len(rows), self.sections.end))),
             self._changes,
         )
-        beliefs = np.empty((len(rows), len(self.model.states))) if self._forecaster else _NO_BELIEFS
+        looks_ahead = self._forecaster or self._passages
+        beliefs = np.empty((len(rows), self.model.size)) if looks_ahead else _NO_BELIEFS
         found: list[Any] = []
         for runs, evidence in self.runs(readings, rows, outcomes, population, is_timer):
             left, scores = runs, self.model.log_likelihoods(evidence)
@@ -216,5 +222,8 @@ class Engine:
                 left, scores = left[done:], scores[done:]
             if self._forecaster:
                 forecast(self._forecaster, runs, beliefs, reports.numbers)
+            if self._passages:
+                has_rules = bool(self.model.context.rules)
+                time_until(self._passages, runs, beliefs, reports.numbers, has_rules)
         told: Any = np.concatenate(found) if found else changes.table[:0]
         return Updates(readings, rows, outcomes, reports, told)

@@ -94,11 +94,11 @@ class Forecaster(NamedTuple):
 
 
 def forecaster_of(model: Hmm, settings: Settings, sections: Sections) -> Forecaster:
-    horizons, states = np.array(list(settings.horizons.values())), len(model.states)
+    horizons, states = np.array(list(settings.horizons.values())), model.size
     positions = np.argsort(horizons)
     chains = [
         [chain, *(chain.trapped_in(model.group_of == target) for target in settings.reach)]
-        for chain in model.chains
+        for chain in model.hidden_chains
     ]
     powers = [np.array([[chain.transitions for chain in variants] for variants in chains])]
     while 2 ** len(powers) <= horizons.max():
@@ -152,7 +152,7 @@ def _march(forecaster: Forecaster, rule: int, until: int) -> None:
         for level in range(forecaster.powers.shape[2]):
             if steps >> level & 1:
                 belief = forecaster.beliefs[variant]
-                _multiply(belief, forecaster.powers[rule, variant, level], forecaster.spare)
+                multiply(belief, forecaster.powers[rule, variant, level], forecaster.spare)
                 copy(forecaster.spare, belief)
 
 
@@ -162,7 +162,7 @@ def _write(forecaster: Forecaster, rule: int, horizon: int, numbers: Floats) -> 
     for variant in range(len(forecaster.beliefs)):
         belief = forecaster.beliefs[variant]
         if forecaster.horizons[horizon] % 1:
-            _multiply(belief, forecaster.fractions[rule, variant, horizon], forecaster.spare)
+            multiply(belief, forecaster.fractions[rule, variant, horizon], forecaster.spare)
             belief = forecaster.spare
         sum_groups(forecaster.group_of, belief, shares)
         if variant:
@@ -173,10 +173,10 @@ def _write(forecaster: Forecaster, rule: int, horizon: int, numbers: Floats) -> 
 
 
 @fused_kernel
-def _multiply(belief: Floats, matrix: Floats, result: Floats) -> None:
+def multiply(belief: Floats, matrix: Floats, result: Floats) -> None:
     for j in range(len(result)):
         result[j] = 0.0
     for i in range(len(belief)):
-        share = max(belief[i], 0.0)
-        for j in range(len(result)):
-            result[j] += share * matrix[i, j]
+        if belief[i] > 1e-18:  # most of a long chain's are not
+            for j in range(len(result)):
+                result[j] += belief[i] * matrix[i, j]

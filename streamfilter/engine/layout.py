@@ -119,7 +119,7 @@ def layout_of(model: Hmm, settings: Settings) -> Layout:
         for part in (model.published.names if c.width > 1 else [""])
     ]
     return Layout(
-        model.states.names,
+        model.hidden_names,
         [model.published.names[group] for group in model.group_of],
         model.step,
         columns,

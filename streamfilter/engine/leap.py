@@ -7,7 +7,8 @@ import numpy as np
 
 from streamfilter.engine.records import Record, Table
 from streamfilter.hmm.forward import log_of, predict, update
-from streamfilter.hmm.jit import Floats, kernel
+from streamfilter.hmm.jit import Floats, Ints, kernel
+from streamfilter.hmm.links import DENSE
 
 BITS = 64  # in a count of steps
 NEGLIGIBLE = 1e-17  # a state this improbable cannot sway the others
@@ -26,11 +27,12 @@ class Powers(NamedTuple):
     evidence: Floats
     built: Table[Built]  # one
     spare: Floats
+    dense: Ints
 
 
 def empty_powers(states: int) -> Powers:
     ends, fits = np.empty((BITS, states, states)), np.empty((BITS, states))
-    return Powers(ends, fits, np.zeros(states), Built.table(1), np.empty(states))
+    return Powers(ends, fits, np.zeros(states), Built.table(1), np.empty(states), DENSE)
 
 
 @kernel
@@ -63,7 +65,7 @@ def leap(
             _build(powers, transitions[rule], level)
         if steps >> level & 1:
             update(belief, powers.fits[level], powers.spare)
-            predict(powers.spare, powers.ends[level], belief)
+            predict(powers.spare, powers.ends[level], powers.dense, belief)
         level += 1
 
 
@@ -76,7 +78,7 @@ def _build(powers: Powers, transitions: Floats, level: int) -> None:
         else:
             half_ends, half_fits = powers.ends[level - 1], powers.fits[level - 1]
             fits[origin] = half_fits[origin] + update(half_ends[origin], half_fits, powers.spare)
-            predict(powers.spare, half_ends, ends[origin])
+            predict(powers.spare, half_ends, powers.dense, ends[origin])
         best = max(best, fits[origin])
     if best > -math.inf:
         for origin in range(len(fits)):

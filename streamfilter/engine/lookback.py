@@ -33,16 +33,18 @@ class Lookback(NamedTuple):
     log_initial: Floats
     log_transitions: Floats
     arrivals: Floats  # the transitions, transposed
+    links: Ints
     squares: Floats
     spare: Floats
 
 
 def lookback_of(model: Hmm, lag: int) -> Lookback:
-    states = len(model.states)
+    states = model.size
     transitions = model.transitions if lag else np.empty((0, 0, 0))
     arrivals = transitions.transpose(0, 2, 1).copy()
-    squares, spare = np.empty((2, states, states)), np.empty((3, states))
-    return Lookback(lag, log(model.chain.initial), log(transitions), arrivals, squares, spare)
+    squares, spare = np.empty((2, states * bool(lag), states)), np.empty((3, states))
+    initial = log(model.hidden.initial)
+    return Lookback(lag, initial, log(transitions), arrivals, model.links, squares, spare)
 
 
 @kernel
@@ -55,7 +57,8 @@ def remember(
     if step == 1:
         copy(lookback.log_initial, ring.scores[slot])
     else:
-        extend_paths(ring.scores[slot - 1], lookback.log_transitions[rule], ring.scores[slot])
+        moves = lookback.log_transitions[rule]
+        extend_paths(ring.scores[slot - 1], moves, lookback.links, ring.scores[slot])
     weigh_paths(ring.scores[slot], evidence, ring.scores[slot])
 
 
@@ -67,17 +70,17 @@ def skip(
     scores = ring.scores[(step + steps) % len(ring.slots)]
     copy(ring.scores[step % len(ring.slots)], scores)
     square, next_square, spare = lookback.squares[0], lookback.squares[1], lookback.spare[0]
-    states = len(scores)
+    states, dense = len(scores), lookback.links[:0]
     for i in range(states):
         for j in range(states):
             square[i, j] = lookback.log_transitions[rule, i, j] + evidence[j]
     while steps:
         if steps & 1:
-            extend_paths(scores, square, spare)
+            extend_paths(scores, square, dense, spare)
             copy(spare, scores)
         best = -math.inf
         for i in range(states):
-            extend_paths(square[i], square, next_square[i])
+            extend_paths(square[i], square, dense, next_square[i])
             for j in range(states):
                 best = max(best, next_square[i, j])
         for i in range(states):
@@ -112,7 +115,8 @@ def look_back(
         path[step - first] = group_of[state]
         if step < last:
             filtered, no_moves = ring.filtered[slot], lookback.squares[0, :0]
-            predict(filtered, transitions[rule], prior)
-            smooth_step(filtered, lookback.arrivals[rule], prior, smoothed, earlier, no_moves)
+            predict(filtered, transitions[rule], lookback.links, prior)
+            arrivals = lookback.arrivals[rule]
+            smooth_step(filtered, arrivals, lookback.links, prior, smoothed, earlier, no_moves)
             copy(earlier, smoothed)
         rule = ring.slots[slot].rule

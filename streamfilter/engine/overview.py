@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.publications import FIRST_STATE, NEW_BELIEF, STATE_BASE
 from streamfilter.engine.records import Int16, Record, Table
-from streamfilter.engine.reports import UNKNOWN, Reports, Sections, Updates
+from streamfilter.engine.reports import UNKNOWN, Reports, Sections, Updates, median_until
 from streamfilter.hmm.forward import copy
 from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel
 
@@ -43,16 +43,18 @@ class Overview:
         length = TRAIL_NUMBERS // (3 + states)
         self._trail = Trail(Mark.table(length), np.zeros((length, states)), np.zeros(1, np.int64))
         self.surprises = Surprises(np.zeros(len(SURPRISE_EDGES) + 1, np.int64), np.zeros(1))
-        self._entities.add_array("risks", dtype=np.float32)  # each one's greatest `reach`
+        at = engine.sections
+        self.orders = ["reach"] * (at.reach < at.until) + ["until"] * (at.until < at.smoothed)
+        self._entities.add_array("ranks", len(self.orders), dtype=np.float32)  # least is foremost
 
     def note(self, updates: Updates, news: Bytes, *, of_messages: bool) -> None:
-        risks, reports = self._entities.arrays["risks"], updates.reports
+        ranks, reports = self._entities.arrays["ranks"], updates.reports
         _note(
             updates.rows,
             reports,
             self._sections,
             news,
-            risks,
+            ranks,
             self._trail,
             self.surprises,
             of_messages,
@@ -78,11 +80,11 @@ class Overview:
         states = self._reported()
         return np.flatnonzero(states != 0) if among is None else among[states[among] != 0]
 
-    def foremost(self, rows: Ints, count: int) -> Ints:
-        """Those with the highest `reach`, or the first ones where it is not set."""
-        if self._sections.reach == self._sections.smoothed or count == 0:
+    def foremost(self, rows: Ints, count: int, order: str | None = None) -> Ints:
+        """By one of `orders`, or by the first: the highest `reach`, or the soonest `until`."""
+        if not self.orders or count == 0:
             return rows[:count]
-        safety = -self._entities.arrays["risks"][rows]
+        safety = self._entities.arrays["ranks"][rows, self.orders.index(order) if order else 0]
         if count < len(rows):
             kept = np.flatnonzero(safety <= np.partition(safety, count - 1)[count - 1])
             rows, safety = rows[kept], safety[kept]
@@ -98,7 +100,7 @@ def _note(
     reports: Reports,
     at: Sections,
     news: Bytes,
-    risks: NDArray[Any],
+    ranks: NDArray[Any],
     trail: Trail,
     surprises: Surprises,
     of_messages: bool,
@@ -107,10 +109,13 @@ def _note(
         summary, numbers = reports.summaries[i], reports.numbers[i]
         if not summary.step:
             continue
-        if at.reach < at.smoothed:
-            risks[rows[i]] = 0
-            for chance in numbers[at.reach : at.smoothed]:
-                risks[rows[i]] = max(risks[rows[i]], chance)
+        rank = ranks[rows[i]]
+        if at.reach < at.until:
+            rank[0] = 0
+            for chance in numbers[at.reach : at.until]:
+                rank[0] = min(rank[0], -chance)
+        if at.until < at.smoothed:  # what is there already needs no waiting for
+            rank[-1] = min(median_until(numbers, at, 0), 1e30) or math.inf
         if news[i] & (NEW_BELIEF | FIRST_STATE):
             slot = trail.written[0] % len(trail.marks)
             mark = trail.marks[slot]

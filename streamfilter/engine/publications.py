@@ -2,15 +2,15 @@
 
 import math
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.records import Int16, Record, Table
-from streamfilter.engine.reports import UNKNOWN, Reports, Updates
-from streamfilter.hmm.jit import Bytes, Ints, kernel
+from streamfilter.engine.reports import UNKNOWN, Reports, Sections, Updates, median_until
+from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel
 
 RESOLUTION = 1e-6
 STATE_BASE = 1 - UNKNOWN  # is added to states, so that a fresh row's zero means none
@@ -33,11 +33,19 @@ class Publication(Record):
     due: float
 
 
+class Published(NamedTuple):
+    publications: Table[Publication]
+    published_beliefs: NDArray[Any]
+    published_times: NDArray[Any]  # the logarithm of each median of `until`
+
+
 class Publications:
     def __init__(self, engine: Engine) -> None:
         self._entities, self._min_change = engine.entities, float(engine.settings.min_change)
         compares = engine.model.step or self._min_change
         states = len(engine.model.published) if compares else 0
+        self._sections, timed = engine.sections, len(engine.settings.until) if compares else 0
+        self._entities.add_array("published_times", timed, dtype=np.float32)
         self._entities.add_array("publications", dtype=Publication.dtype)
         self._entities.add_array("published_beliefs", states, dtype=np.float32)
 
@@ -45,8 +53,9 @@ class Publications:
         """Say which reports need publishing, and take them as published."""
         arrays: Any = self._entities.arrays
         news = np.zeros(len(updates.rows), np.uint8)
-        last, beliefs = arrays["publications"], arrays["published_beliefs"]
-        _find_news(updates.rows, updates.reports, int(cause), self._min_change, last, beliefs, news)
+        last = Published(*(arrays[key] for key in Published._fields))
+        at, least = self._sections, self._min_change
+        _find_news(updates.rows, updates.reports, at, int(cause), least, last, news)
         return news
 
     def due(self, now: float) -> Ints:
@@ -71,23 +80,26 @@ class Publications:
 def _find_news(
     rows: Ints,
     reports: Reports,
+    at: Sections,
     cause: int,
     min_change: float,
-    publications: Table[Publication],
-    beliefs: NDArray[Any],
+    published: Published,
     news: Bytes,
 ) -> None:
     for i in range(len(rows)):
         summary, numbers = reports.summaries[i], reports.numbers[i]
         if not summary.step:
             continue
-        last, belief, state = publications[rows[i]], beliefs[rows[i]], summary.state + STATE_BASE
+        last, state = published.publications[rows[i]], summary.state + STATE_BASE
+        belief, times = published.published_beliefs[rows[i]], published.published_times[rows[i]]
         if cause == Cause.UNHEARD and last.reported:
             last.reported, last.due = state, summary.due
             continue
         moved = 0.0
         for j in range(len(belief)):
             moved = max(moved, abs(numbers[j] - belief[j]))
+        for j in range(len(times)):  # by a share of itself
+            moved = max(moved, abs(_log_median(numbers, at, j) - times[j]))
         if cause == Cause.TIMER:
             worthy = moved >= max(min_change, RESOLUTION)
         else:
@@ -95,6 +107,8 @@ def _find_news(
         if worthy or state != last.reported:
             for j in range(len(belief)):
                 belief[j] = numbers[j]
+            for j in range(len(times)):
+                times[j] = _log_median(numbers, at, j)
             # A restart is no reason to publish a belief.
             if cause == Cause.MESSAGE or cause == Cause.REQUEST or last.reported:
                 news[i] |= NEW_BELIEF
@@ -105,3 +119,8 @@ def _find_news(
             last.published = state
         if cause == Cause.MESSAGE and summary.surprise == math.inf:
             news[i] |= IMPOSSIBLE
+
+
+@fused_kernel
+def _log_median(numbers: Floats, at: Sections, target: int) -> float:
+    return float(np.float32(math.log1p(min(median_until(numbers, at, target), 1e30))))

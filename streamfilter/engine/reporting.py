@@ -33,7 +33,7 @@ def write_report(
     )
     track = tracks.tracks[run.place]
     summary.time, summary.step, summary.surprise = run.time, step, surprise
-    summary.state = track.shown
+    summary.state, summary.since = track.shown, track.since
 
     due = (run.time // tracker.step + 1) * tracker.step if tracker.step else math.inf
     if same_until > due:
@@ -42,7 +42,7 @@ def write_report(
     summary.due = -math.inf if run.overdue else due + run.to_clock
 
     sum_groups(tracker.group_of, belief, numbers[at.belief : at.predictions])
-    ahead = numbers[at.predictions : at.smoothed]
+    ahead = numbers[at.predictions : at.until]
     for i in range(len(belief)):
         share = max(belief[i], 0.0)
         for j in range(tracker.forecasts.shape[1]):

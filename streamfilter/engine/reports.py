@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from streamfilter.engine.events import Readings
 from streamfilter.engine.records import Int16, Int32, Record, Table
-from streamfilter.engine.settings import Settings
-from streamfilter.hmm.jit import Bytes, Floats, Ints
+from streamfilter.engine.settings import LEVELS, Settings
+from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel
 
 UNKNOWN = -1  # the state of a stale entity
 
@@ -14,6 +14,7 @@ class Summary(Record):
     time: float
     step: int  # 0 where there is nothing to report
     state: Int16
+    since: float
     surprise: float
     due: float  # when to look again, by the daemon's clock; -inf if the report is already behind
     smoothed_step: int
@@ -31,6 +32,7 @@ class Sections(NamedTuple):
     belief: int
     predictions: int  # by horizon, then state
     reach: int  # by horizon, then each state of `reach`
+    until: int  # by each state of `until`, then level
     smoothed: int
     path: int  # padded with -1
     end: int
@@ -42,9 +44,15 @@ class Sections(NamedTuple):
 def sections_of(states: int, settings: Settings) -> Sections:
     horizons, lag = len(settings.horizons), settings.lag
     reach = states * (1 + horizons)
-    smoothed = reach + horizons * len(settings.reach)
+    until = reach + horizons * len(settings.reach)
+    smoothed = until + len(settings.until) * len(LEVELS)
     path = smoothed + (states if lag else 0)
-    return Sections(0, states, reach, smoothed, path, path + (lag + 1 if lag else 0))
+    return Sections(0, states, reach, until, smoothed, path, path + (lag + 1 if lag else 0))
+
+
+@fused_kernel
+def median_until(numbers: Floats, at: Sections, target: int) -> float:
+    return float(numbers[at.until + target * len(LEVELS) + 1])
 
 
 class Reports(NamedTuple):

@@ -8,6 +8,7 @@ from streamfilter.durations import MINUTE
 
 DEFAULT_LATE = 2 * MINUTE
 USUAL_MAX_ENTITIES = 1_000_000
+LEVEL_NAMES, LEVELS = ("low", "median", "high"), (0.1, 0.5, 0.9)  # of `until`
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -15,6 +16,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     horizons: dict[str, float] = {}  # as the config spells them, to steps
     reach: list[int] = []
+    until: list[int] = []
     switch_at: float = 0.0
     switch_after: list[float] = []  # one per state, or none
     stale_after: float = math.inf

@@ -21,18 +21,24 @@ _THURSDAY = 3  # 1 January 1970
 
 
 @kernel
-def watch(context: Context, memories: Table[Memory], values: Floats, undated: bool) -> bool:
-    """Show a reading to `changed` and `rose`, which must not miss what comes and goes in one step.
+def watch(
+    context: Context, memories: Table[Memory], values: Floats, time: float, undated: bool
+) -> bool:
+    """Show a reading to the signals that must not miss what comes and goes in one step.
 
-    Returns whether one of them became true.
+    Returns whether a `changed` or a `rose` became true.
     """
     fired = False
     for i in range(len(memories)):
-        signal = context.signals[i]
-        if signal.watched >= 0 and math.isfinite(values[signal.watched]):
-            is_edge = _is_edge(signal, memories[i], values[signal.watched]) and not undated
-            memories[i].fired |= is_edge
+        signal, memory = context.signals[i], memories[i]
+        if signal.watched < 0 or not math.isfinite(values[signal.watched]):
+            continue
+        if signal.formula != Formula.INTERVAL:
+            is_edge = _is_edge(signal, memory, values[signal.watched]) and not undated
+            memory.fired |= is_edge
             fired |= is_edge
+        elif not time <= memory.heard:
+            memory.level, memory.heard = (time - memory.heard) / SECOND, time
     return fired
 
 
@@ -118,6 +124,8 @@ def _move(
     memory.elapsed += step or (formula != Formula.SINCE and formula != Formula.RATE)
     if formula == Formula.SINCE:
         return _since(signal, memory, x, edges, step)
+    if formula == Formula.INTERVAL:
+        return memory.level, math.inf
     fired, memory.fired = memory.fired, False
     if x != x:
         return x, math.inf

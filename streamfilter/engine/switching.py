@@ -20,6 +20,7 @@ class Track(Record):
     rival: Int16  # that would replace it, once it has waited
     rival_since: float
     shown: Int16  # the current state, or UNKNOWN, as of the latest change
+    since: float = math.nan  # that change
     steps: int  # that have closed
     surprise: float  # of the last of them
     first_remembered: int  # the earliest step that `lag` can look back to

@@ -89,7 +89,7 @@ def take(
     if event.kind == Kind.READING:
         urgent = _read(timing, lines, place, event, values)
         if context is not None:
-            urgent |= signals.watch(context, lines.memories[place], values, event.undated)
+            urgent |= signals.watch(context, lines.memories[place], values, time, event.undated)
     else:
         _note_availability(timing, lines, place, event.kind, values)
     if was_doubted and not line.doubted:

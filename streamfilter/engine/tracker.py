@@ -81,7 +81,7 @@ def _take_steps(
         if not left:
             break
         if step:
-            predict(belief, tracker.transitions[run.rule], scratch.prior)
+            predict(belief, tracker.transitions[run.rule], tracker.links, scratch.prior)
         else:
             copy(tracker.initial, scratch.prior)
         if is_open:
@@ -133,12 +133,14 @@ def _show(track: Track, run: Run, changes: Changes) -> None:
     # A reading that comes at the very end of `stale_after` follows a closing, and is in time.
     is_stale = run.time > run.stale_at or (run.time == run.stale_at and run.reports)
     state = UNKNOWN if is_stale else track.current
-    if state != track.shown and len(changes.table) and run.event >= 0:
-        change = changes.table[changes.used[0]]
-        change.event, change.state = run.event, state
-        change.time = run.stale_at if is_stale and run.stale_at > -math.inf else run.time
-        changes.used[0] += 1
+    if state == track.shown:
+        return
     track.shown = state
+    track.since = run.stale_at if is_stale and run.stale_at > -math.inf else run.time
+    if len(changes.table) and run.event >= 0:
+        change = changes.table[changes.used[0]]
+        change.event, change.state, change.time = run.event, state, track.since
+        changes.used[0] += 1
 
 
 @kernel
@@ -159,7 +161,8 @@ def _skip(tracker: Tracker, tracks: Tracks, run: Run, evidence: Floats, tries: i
         if likely_pace > AT_REST:
             safe = margin(switching, track, tracker.scratch.shares) / likely_pace
         steps = int(min(steps, max(safe, 2 ** ((tries - PATIENCE) / 50))))
-        if steps < 4 or run.count < 8 * len(belief):  # not worth the powers
+        worthwhile = len(belief) * (len(belief) if len(tracker.links) else 8)
+        if steps < 4 or run.count < worthwhile:  # for the cost of the powers
             return 0
         leap(tracker.powers, tracker.transitions, run.rule, evidence, belief, steps)
     if tracker.lookback.lag:

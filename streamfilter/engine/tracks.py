@@ -37,6 +37,7 @@ class Tracker(NamedTuple):
     step: float
     initial: Floats
     transitions: Floats  # by rule
+    links: Ints
     group_of: Ints  # each hidden state's published one
     forecasts: Floats  # from each hidden state: every horizon's prediction, then its reach
     sections: Sections
@@ -47,7 +48,7 @@ class Tracker(NamedTuple):
 
 
 def tracker_of(model: Hmm, settings: Settings) -> Tracker:
-    chain, states = model.chain, len(model.states)
+    chain, states = model.hidden, model.size
     horizons = () if model.context.rules else settings.horizons.values()  # see `forecasts`
     predictions = [model.by_group(chain.after(steps)) for steps in horizons]
     reach = [
@@ -59,11 +60,12 @@ def tracker_of(model: Hmm, settings: Settings) -> Tracker:
         float(model.step),
         chain.initial,
         model.transitions,
+        model.links,
         model.group_of,
         np.hstack([np.empty((states, 0)), *predictions, *reach]),
         sections_of(len(model.published), settings),
         _switching_of(model, settings),
-        empty_powers(states),
+        empty_powers(states if model.step else 0),
         lookback_of(model, settings.lag),
         Scratch._make([*np.zeros((4, states)), np.zeros(len(model.published))]),
     )
@@ -73,7 +75,7 @@ def _switching_of(model: Hmm, settings: Settings) -> Switching:
     after = np.array(settings.switch_after or [0.0] * len(model.published), np.float64)
     resting = np.zeros(len(after), np.bool_)
     if model.step and after.any():
-        shares = model.by_group(model.chain.stationary())
+        shares = model.by_group(model.hidden.stationary())
         resting = shares >= max(settings.switch_at, shares.max()) - TIE
     return Switching(float(settings.switch_at), after, resting, bool(model.step))
 

@@ -40,6 +40,7 @@ def learn(
         progress(iteration, log_likelihood)
         if abs(log_likelihood - before) < tolerance * len(data.values):
             return Learned(model, log_likelihood, iteration)
+        beliefs = model.by_state(beliefs)
         sensors = reestimate_sensors(model, data.values, beliefs)
         chains = _reestimate_chains(model, beliefs[starts].sum(axis=0), moves)
         model = replace(model.with_chains(chains), sensors=sensors)
@@ -75,7 +76,9 @@ def _reestimate_chains(model: Hmm, starts: Floats, moves: Floats) -> list[Chain]
         learned = shares_from(_pooled(moves, own_stay), model.transitions, RAREST_MOVE)
         return [Chain(initial, transitions) for transitions in learned]
     before = np.array([chain.rates for chain in model.chains]).clip(min=0)
-    time, jumps = map(np.array, zip(*map(_hidden_jumps, model.chains, moves), strict=True))
+    time, jumps = map(np.array, zip(*map(_hidden_jumps, model.hidden_chains, moves), strict=True))
+    of_phase = np.eye(len(initial))[model.state_of]
+    time, jumps = of_phase.T @ time, of_phase.T @ jumps @ of_phase * (1 - np.eye(len(initial)))
     leaving = before.sum(axis=-1, keepdims=True)
     shares = np.divide(before, leaving, out=np.zeros_like(before), where=leaving > 0)
     time, left = _pooled(time, own_stay), _pooled(jumps.sum(axis=-1, keepdims=True), own_stay)
@@ -84,7 +87,10 @@ def _reestimate_chains(model: Hmm, starts: Floats, moves: Floats) -> list[Chain]
     total = jumps.sum(axis=-1, keepdims=True)
     np.divide(jumps, total, out=shares, where=total > 0)
     rates = np.maximum(leaving * shares, np.minimum(before, RAREST_MOVE))
-    return [Chain.from_rates(initial, each) for each in rates]
+    return [
+        replace(Chain.from_rates(initial, each), spreads=chain.spreads)
+        for each, chain in zip(rates, model.chains, strict=True)
+    ]
 
 
 def _pooled(counts: Floats, is_own: list[NDArray[np.bool_]]) -> Floats:

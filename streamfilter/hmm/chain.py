@@ -1,7 +1,7 @@
 """The Markov chain beneath a model: where it goes, where it settles and what it visits."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ class Chain:
     initial: Floats
     transitions: Floats
     rates: Floats | None = None  # per step, where the chain moves in continuous time
+    # With rates: for the states whose stay has one, its standard deviation as a share of the mean.
+    spreads: dict[int, float] = field(default_factory=dict)
 
     @classmethod
     def from_rates(cls, initial: Floats, rates: Floats) -> "Chain":
@@ -69,7 +71,7 @@ def exponential(matrix: Floats) -> Floats:
     positive = matrix + shift * np.eye(len(matrix))
     halvings = _halvings(positive)
     term = total = np.eye(len(matrix))
-    for order in range(1, 16 + len(matrix)):
+    for order in range(1, 16 + min(len(matrix), 24)):
         term = term @ positive / (order * 2.0**halvings)
         total = total + term
     total = total * math.exp(-shift / 2.0**halvings)

@@ -49,7 +49,7 @@ class Context:
 
     @property
     def counts_seconds(self) -> bool:
-        return any(signal.operation in ("since", "rate") for signal in self.signals)
+        return any(signal.operation in ("since", "rate", "interval") for signal in self.signals)
 
     def document(
         self, sensors: dict[str, Any], usual: Chain, states: States, step: float

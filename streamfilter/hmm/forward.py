@@ -8,6 +8,7 @@ rules a state out. Zero means impossible.
 import math
 
 from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
+from streamfilter.hmm.links import count_sources, source_at
 
 LOG_TINY = math.log(1e-200)
 # A sum at least this large is exact in float64 even though it left the packed terms out.
@@ -35,26 +36,31 @@ def copy(source: Floats, target: Floats) -> None:
 
 
 @fused_kernel
-def predict(belief: Floats, transitions: Floats, prior: Floats) -> None:
+def predict(belief: Floats, transitions: Floats, links: Ints, prior: Floats) -> None:
     """Move the belief one step along the chain, into `prior`."""
     states = len(belief)
     for j in range(states):
         prior[j] = 0.0
-    last = states - 1
-    for i in range(0, states, 2):  # two rows a pass halve the loads and stores of `prior`
-        k = min(i + 1, last)
-        a, b = max(belief[i], 0.0), max(belief[k], 0.0) if k > i else 0.0
+    if len(links):
         for j in range(states):
-            prior[j] += a * max(transitions[i, j], 0.0) + b * max(transitions[k, j], 0.0)
+            for i in links[links[j] : links[j + 1]]:
+                prior[j] += max(belief[i], 0.0) * transitions[i, j]
+    else:
+        for i in range(0, states, 2):  # two rows a pass halve the loads and stores of `prior`
+            k = min(i + 1, states - 1)
+            a, b = max(belief[i], 0.0), max(belief[k], 0.0) if k > i else 0.0
+            for j in range(states):
+                prior[j] += a * max(transitions[i, j], 0.0) + b * max(transitions[k, j], 0.0)
     for j in range(states):
         if prior[j] < EXACT_SUM:
-            prior[j] = pack(_log_inflow(belief, transitions, j))
+            prior[j] = pack(_log_inflow(belief, transitions, links, j))
 
 
 @kernel
-def _log_inflow(belief: Floats, transitions: Floats, j: int) -> float:
+def _log_inflow(belief: Floats, transitions: Floats, links: Ints, j: int) -> float:
     total = -math.inf
-    for i in range(len(belief)):
+    for position in range(count_sources(links, j, len(belief))):
+        i = source_at(links, j, position)
         if belief[i] != 0 and transitions[i, j] != 0:
             term = log_of(belief[i]) + log_of(transitions[i, j])
             total = max(total, term) + math.log1p(math.exp(-abs(total - term)))
@@ -125,6 +131,7 @@ def rule_at(rules: Ints, step: int) -> int:
 def filter_sequences(
     initial: Floats,
     transitions: Floats,
+    links: Ints,
     rules: Ints,
     bounds: Ints,
     work: Floats,
@@ -146,5 +153,5 @@ def filter_sequences(
             else:
                 impossible += 1
             copy(prior, work[t])
-            predict(beliefs[t], transitions[rule_at(rules, t + 1)], prior)
+            predict(beliefs[t], transitions[rule_at(rules, t + 1)], links, prior)
     return total, impossible

@@ -4,12 +4,14 @@ import math
 
 from streamfilter.hmm.forward import EXACT_SUM, copy, log_of, rule_at
 from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
+from streamfilter.hmm.links import count_sources, source_at
 
 
 @fused_kernel
 def smooth_step(
     filtered: Floats,
     arrivals: Floats,
+    links: Ints,
     next_prior: Floats,
     next_smoothed: Floats,
     smoothed: Floats,
@@ -25,27 +27,32 @@ def smooth_step(
     for i in range(states):
         smoothed[i] = 0.0
     for j in range(states):
-        if next_prior[j] >= EXACT_SUM:
-            gain = next_smoothed[j] / next_prior[j]
-            if gain < 1e-100:  # too small to matter, and subnormal products are slow
-                continue
+        is_exact = next_prior[j] >= EXACT_SUM
+        gain = next_smoothed[j] / next_prior[j] if is_exact else next_smoothed[j]
+        if not gain >= 1e-100:  # too small to matter, and subnormal products are slow
+            continue
+        if is_exact and not len(links):  # the usual case, in a form that is vectorised
             for i in range(states):
                 share = max(filtered[i], 0.0) * arrivals[j, i] * gain
                 smoothed[i] += share
                 if counting:
                     moves[j, i] += share
-        elif next_smoothed[j] > 0:
-            for i in range(states):
+            continue
+        for position in range(count_sources(links, j, states)):
+            i = source_at(links, j, position)
+            share = max(filtered[i], 0.0) * arrivals[j, i] * gain
+            if not is_exact:
                 origin = log_of(filtered[i]) + log_of(arrivals[j, i]) - log_of(next_prior[j])
-                share = math.exp(min(origin, 0.0)) * next_smoothed[j]
-                smoothed[i] += share
-                if counting:
-                    moves[j, i] += share
+                share = math.exp(min(origin, 0.0)) * gain
+            smoothed[i] += share
+            if counting:
+                moves[j, i] += share
 
 
 @kernel
 def smooth_sequences(
     arrivals: Floats,
+    links: Ints,
     rules: Ints,
     bounds: Ints,
     priors: Floats,
@@ -63,17 +70,22 @@ def smooth_sequences(
         for t in range(last - 1, first - 1, -1):
             rule = rule_at(rules, t + 1)
             smooth_step(
-                beliefs[t], arrivals[rule], priors[t + 1], beliefs[t + 1], spare, moves[rule]
+                beliefs[t], arrivals[rule], links, priors[t + 1], beliefs[t + 1], spare, moves[rule]
             )
             copy(spare, beliefs[t])
 
 
 @fused_kernel
-def extend_paths(scores: Floats, log_transitions: Floats, extended: Floats) -> None:
+def extend_paths(scores: Floats, log_transitions: Floats, links: Ints, extended: Floats) -> None:
     """The score of the best path into each state, one step on and before its evidence."""
     states = len(scores)
     for j in range(states):
         extended[j] = -math.inf
+    if len(links):
+        for j in range(states):
+            for i in links[links[j] : links[j + 1]]:
+                extended[j] = max(extended[j], scores[i] + log_transitions[i, j])
+        return
     last = states - 1
     for i in range(0, states, 4):  # four rows a pass; repeating the last is harmless
         i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
@@ -109,6 +121,7 @@ def best_origin(scores: Floats, log_transitions: Floats, state: int) -> int:
 def best_paths(
     log_initial: Floats,
     log_transitions: Floats,
+    links: Ints,
     rules: Ints,
     bounds: Ints,
     work: Floats,
@@ -121,7 +134,7 @@ def best_paths(
         copy(log_initial, spare)
         for t in range(first, end):
             weigh_paths(spare, work[t], work[t])
-            extend_paths(work[t], log_transitions[rule_at(rules, t + 1)], spare)
+            extend_paths(work[t], log_transitions[rule_at(rules, t + 1)], links, spare)
         state = -1
         for t in range(end - 1, first - 1, -1):
             state = path[t] = best_origin(work[t], log_transitions[rule_at(rules, t + 1)], state)

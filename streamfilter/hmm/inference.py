@@ -57,26 +57,30 @@ def filter_scores(model: Hmm, data: Sequences, log_likelihoods: Floats) -> Infer
 def smoothed(model: Hmm, data: Sequences, moves: Floats | None = None) -> Inference:
     """If `moves` is given, it receives the expected transitions under each rule."""
     priors = _log_likelihoods(model, data)
-    inference, states = _forward(model, data, priors), len(model.states)
+    inference, states = _forward(model, data, priors), model.size
     counts = np.zeros((len(model.chains), 0 if moves is None else states, states))
     arrivals, spare = model.transitions.transpose(0, 2, 1).copy(), np.empty(states)
-    smooth_sequences(arrivals, data.rules, data.bounds, priors, inference.beliefs, counts, spare)
+    smooth_sequences(
+        arrivals, model.links, data.rules, data.bounds, priors, inference.beliefs, counts, spare
+    )
     if moves is not None:
         moves[:] = counts.transpose(0, 2, 1)
     return inference
 
 
 def best_path(model: Hmm, data: Sequences) -> Ints:
-    path, spare = np.empty(len(data.values), np.int64), np.empty(len(model.states))
-    initial, work = log(model.chain.initial), _log_likelihoods(model, data)
-    best_paths(initial, log(model.transitions), data.rules, data.bounds, work, path, spare)
+    path, spare = np.empty(len(data.values), np.int64), np.empty(model.size)
+    initial, work = log(model.hidden.initial), _log_likelihoods(model, data)
+    best_paths(
+        initial, log(model.transitions), model.links, data.rules, data.bounds, work, path, spare
+    )
     return path
 
 
 def _forward(model: Hmm, data: Sequences, work: Floats) -> Inference:
-    initial, beliefs, spare = model.chain.initial, np.empty_like(work), np.empty(len(model.states))
+    initial, beliefs, spare = model.hidden.initial, np.empty_like(work), np.empty(model.size)
     totals = filter_sequences(
-        initial, model.transitions, data.rules, data.bounds, work, beliefs, spare
+        initial, model.transitions, model.links, data.rules, data.bounds, work, beliefs, spare
     )
     return Inference(beliefs, *totals)
 

@@ -12,12 +12,14 @@ from streamfilter.errors import UserError, at, quoted, unknown
 from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.context import Context, ContextSpec, read_context
 from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.links import links_of, step_matrix
 from streamfilter.hmm.measurement import Channel
 from streamfilter.hmm.moves import moves_document, read_chain
 from streamfilter.hmm.parameters import Numbers, distribution
+from streamfilter.hmm.phases import in_phases, phase_counts
 from streamfilter.hmm.sensors import TYPES
 from streamfilter.hmm.sensors.base import Sensor, SensorSpec
-from streamfilter.hmm.states import States
+from streamfilter.hmm.states import MAX_STATES, States
 from streamfilter.hmm.values import Vocabulary, word
 
 FORMAT = 1
@@ -41,7 +43,10 @@ class ModelSpec(ContextSpec, kw_only=True):
 
 @dataclass(frozen=True)
 class Hmm:
-    """A step's evidence has the sensors' columns first, then the other readings and signals."""
+    """A step's evidence has the sensors' columns first, then the other readings and signals.
+
+    Beliefs are in *hidden* states: those of `states`, split into phases where a stay has a spread.
+    """
 
     states: States
     chain: Chain  # where no rule matches
@@ -80,9 +85,12 @@ class Hmm:
             uniform = dict.fromkeys(states.published.names, 1 / len(states.published))
             initial = distribution(uniform if spec.initial is None else spec.initial, states)
         chain = read_chain(spec, initial, states, step)
-        return cls(
-            states, chain, tuple(sensors), step, read_context(spec, sensors, chain, states, step)
-        )
+        context = read_context(spec, sensors, chain, states, step)
+        model = cls(states, chain, tuple(sensors), step, context)
+        if model.size > MAX_STATES:
+            problem = f"these spreads take {model.size:,} phases, and the limit is {MAX_STATES:,}"
+            raise UserError(f"{problem}; widen them", "dwell")
+        return model
 
     @cached_property
     def placed(self) -> list[tuple[Sensor, int]]:
@@ -132,16 +140,33 @@ class Hmm:
         """The states that outputs know: a group stands for its members."""
         return self.states.published
 
+    @cached_property
+    def state_of(self) -> Ints:
+        """Each hidden state's position in `states`."""
+        return np.repeat(np.arange(len(self.states)), phase_counts(self.chains))
+
     @property
+    def size(self) -> int:
+        return len(self.state_of)
+
+    @property
+    def hidden_names(self) -> list[str]:
+        phases = np.arange(self.size) - np.searchsorted(self.state_of, self.state_of)
+        names = (self.states.names[state] for state in self.state_of)
+        return [f"{n} #{phase + 1}" if phase else n for n, phase in zip(names, phases, strict=True)]
+
+    @cached_property
     def group_of(self) -> Ints:
-        """Each state's position among the published ones."""
-        return self.states.group_of
+        """Each hidden state's position among the published ones."""
+        return self.states.group_of[self.state_of]
 
     def by_group(self, beliefs: Floats) -> Floats:
-        """Beliefs in the states to beliefs in the published ones."""
-        if len(self.published) == len(self.states):
-            return beliefs
-        return beliefs @ np.eye(len(self.published))[self.group_of]
+        """Beliefs in the hidden states to beliefs in the published ones."""
+        return _summed(beliefs, self.group_of)
+
+    def by_state(self, beliefs: Floats) -> Floats:
+        """Beliefs in the hidden states to beliefs in `states`."""
+        return _summed(beliefs, self.state_of)
 
     @property
     def chains(self) -> list[Chain]:
@@ -153,8 +178,22 @@ class Hmm:
         return replace(self, chain=chains[0], context=replace(self.context, rules=tuple(rules)))
 
     @cached_property
+    def hidden_chains(self) -> list[Chain]:
+        return [in_phases(chain, np.bincount(self.state_of)) for chain in self.chains]
+
+    @property
+    def hidden(self) -> Chain:
+        """Where no rule matches."""
+        return self.hidden_chains[0]
+
+    @cached_property
     def transitions(self) -> Floats:
-        return np.array([chain.transitions for chain in self.chains])
+        """Between hidden states, by rule."""
+        return np.array(list(map(step_matrix, self.hidden_chains)))
+
+    @cached_property
+    def links(self) -> Ints:
+        return links_of(self.transitions)
 
     def channel(self, name: str) -> Channel:
         for channel in self.channels.values():
@@ -175,11 +214,14 @@ class Hmm:
         return self.from_document(document | {"sensors": kept})
 
     def log_likelihoods(self, evidence: Floats) -> Floats:
-        """Rows by states, from rows of evidence."""
+        """Rows by hidden states, from rows of evidence."""
         scores = np.zeros((len(evidence), len(self.states)))
         for sensor, column in self.placed:
             sensor.add_log_likelihood(evidence, column, scores)
-        return scores
+        return self.for_phases(scores)
+
+    def for_phases(self, scores: Floats) -> Floats:
+        return scores if self.size == len(self.states) else scores.take(self.state_of, axis=-1)
 
     def steps_in(self, horizon: str) -> float:
         """A horizon, given as a count of steps or as a duration."""
@@ -196,13 +238,19 @@ class Hmm:
 
     def document(self) -> dict[str, Any]:
         states = self.states
+        initial = zip(states.names, self.chain.initial.tolist(), strict=True)
         document = {
             "states": states.names,
             "groups": states.groups,
-            "initial": dict(zip(states.names, self.chain.initial.tolist(), strict=True)),
+            "initial": {name: share for name, share in initial if share or not states.groups},
             "step": self.step and exact_duration(self.step),
         }
         document = {key: part for key, part in document.items() if part}
         document |= moves_document(self.chain, states, self.step)
         sensors = {sensor.name: sensor.document() for sensor in self.sensors}
         return document | self.context.document(sensors, self.chain, states, self.step)
+
+
+def _summed(beliefs: Floats, into: Ints) -> Floats:
+    count = int(into.max()) + 1
+    return beliefs if count == len(into) else beliefs @ np.eye(count)[into]

@@ -1,6 +1,9 @@
 """How states follow each other, as a document gives it: `transitions`, or `dwell` and `next`."""
 
 import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +14,9 @@ from streamfilter.durations import exact_duration, parse_duration
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.links import MANY_STATES
 from streamfilter.hmm.parameters import Numbers, distribution, distributions, in_order
+from streamfilter.hmm.phases import NARROWEST
 from streamfilter.hmm.states import States
 
 _NOT_GIVEN: Any = ()
@@ -42,16 +47,31 @@ def read_chain(spec: MovesSpec, initial: Floats, states: States, step: float) ->
     with at("dwell"):
         stays = in_order(spec.dwell, states)
     successors = _given("next", spec, states)
-    rates = np.zeros((len(states), len(states)))
+    rates, spreads = np.zeros((len(states), len(states))), dict[int, float]()
     for i, name in enumerate(states.names):
         with at("dwell", name):
-            stay = parse_duration(stays[i], allow_forever=True)
+            stay, deviation = parse_stay(stays[i])
+            spreads |= {i: deviation / stay} if deviation else {}
             if stay < math.inf and len(states) == 1:
                 raise UserError("the only state must last `forever`")
         if stay < math.inf:
             with at("next", name):
                 rates[i] = _read_successors(successors[i], states, i) * step / stay
-    return Chain.from_rates(initial, rates)
+    return replace(Chain.from_rates(initial, rates), spreads=spreads)
+
+
+def parse_stay(text: str) -> tuple[float, float]:
+    """The mean, and the standard deviation or 0."""
+    first, *rest = re.split(r"±|\+/?-", text, maxsplit=1)
+    mean = parse_duration(first, allow_forever=not rest)
+    deviation = parse_duration(rest[0]) if rest else 0.0
+    if rest and deviation < mean * NARROWEST * 0.999:
+        raise UserError(f"the spread must be at least {NARROWEST:.0%} of the mean")
+    return mean, deviation
+
+
+def spell_stay(mean: float, deviation: float, spell: Callable[[float], str]) -> str:
+    return f"{spell(mean)} ± {spell(deviation)}" if deviation else spell(mean)
 
 
 def read_overriding(
@@ -94,11 +114,18 @@ def moves_document(
     names, everyone = states.names, np.ones(len(states), np.bool_)
     stay_of, next_of = (np.flatnonzero(mask).tolist() for mask in only or (everyone, everyone))
     if chain.rates is None:
-        rows = chain.transitions.tolist()
-        return {"transitions": {names[i]: dict(zip(names, rows[i], strict=True)) for i in stay_of}}
+        rows = [dict(zip(names, row, strict=True)) for row in chain.transitions.tolist()]
+        if len(names) >= MANY_STATES:
+            rows = [{name: share for name, share in row.items() if share} for row in rows]
+        return {"transitions": {names[i]: rows[i] for i in stay_of}}
     stays, rates = chain.mean_stay().tolist(), chain.rates.tolist()
+
+    def spelt(state: int) -> str:
+        mean, spread = stays[state] * step, chain.spreads.get(state)
+        return spell_stay(mean, mean * spread if spread else 0, exact_duration)
+
     document = {
-        "dwell": {names[i]: exact_duration(stays[i] * step) for i in stay_of},
+        "dwell": {names[i]: spelt(i) for i in stay_of},
         "next": {
             names[i]: {
                 to: rate * stays[i] for to, rate in zip(names, rates[i], strict=True) if rate > 0

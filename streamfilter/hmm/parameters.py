@@ -93,7 +93,7 @@ def percent(share: float) -> str:
     """Never rounded to a certainty."""
     decimals = next((d for d in range(1, 5) if min(share, 1 - share) >= 10 ** -(d + 2) / 2), 0)
     is_rounded = not decimals and min(share, 1 - share) > 1e-12
-    return f"{'almost ' * is_rounded}{share:.{decimals}%}"
+    return f"{'almost ' if is_rounded else ''}{share:.{decimals}%}"
 
 
 def shares_from(counts: Floats, before: Floats, rarest: float = RAREST) -> Floats:

@@ -8,13 +8,13 @@ from streamfilter.hmm.model import Hmm
 
 def sample_path(model: Hmm, steps: int, random: np.random.Generator) -> Ints:
     path = np.empty(steps, np.int64)
-    _walk(model.chain.initial, model.chain.transitions, random.random(steps), path)
+    _walk(model.hidden.initial, model.hidden.transitions, random.random(steps), path)
     return path
 
 
 def sample_values(model: Hmm, states: Ints, random: np.random.Generator) -> Floats:
-    """One row of values for each of the given states."""
-    columns = [sensor.sample(states, random) for sensor in model.sensors]
+    """One row of values for each of the given hidden states."""
+    columns = [sensor.sample(model.state_of[states], random) for sensor in model.sensors]
     return np.hstack([np.empty((len(states), 0)), *columns])
 
 

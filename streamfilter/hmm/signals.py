@@ -13,8 +13,8 @@ from streamfilter.hmm.measurement import Measurement, TrueOrFalse
 from streamfilter.hmm.readings import Category
 from streamfilter.hmm.values import Vocabulary
 
-OPERATIONS = ("changed", "rose", "since", "average", "trend", "spread", "rate", "baseline", "clock")
 AVERAGES = ("average", "trend", "spread")
+OPERATIONS = ("changed", "rose", "since", *AVERAGES, "rate", "baseline", "interval", "clock")
 _OPTIONS = {"over": AVERAGES, "counter": ("rate",), "first": ("baseline",), "scaled": ("baseline",)}
 MAX_FIRST = 10**7
 
@@ -42,6 +42,7 @@ class SignalSpec(Section, kw_only=True):
     spread: str | None = None
     rate: str | None = None
     baseline: str | None = None
+    interval: str | None = None
     clock: Literal["hour", "weekday"] | None = None
     over: str | None = None
     counter: bool = False
@@ -73,6 +74,8 @@ def read_signals(
         with at(name):
             signals[name] = _read_signal(name, spec, names, step)
     for signal in signals.values():
+        if signal.operation == "interval" and signal.source in signals:
+            raise UserError("needs a reading or a sensor, not a signal", signal.name, "interval")
         if signal.source:
             found = (
                 signals[signal.source].sort if signal.source in signals else sorts[signal.source]
@@ -121,7 +124,7 @@ def _read_over(text: str | None, step: float) -> float:
 def _check_source(signal: Signal, found: Sort) -> None:
     if signal.operation in ("rose", "since") and found != Sort.TRUTH:
         wanted = Sort.TRUTH
-    elif signal.operation != "changed" and found == Sort.WORD:
+    elif signal.operation not in ("changed", "interval") and found == Sort.WORD:
         wanted = Sort.NUMBER
     else:
         return

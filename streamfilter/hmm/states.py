@@ -1,6 +1,7 @@
 """A model's states, and the groups that outputs know them by."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from streamfilter.errors import UserError, at, quoted
 from streamfilter.hmm.values import Vocabulary
 
 MAX_STATES = 1000
+T = TypeVar("T")
 
 
 class States(Vocabulary):
@@ -37,6 +39,17 @@ class States(Vocabulary):
     @property
     def groups(self) -> dict[str, list[str]]:
         return {g: [self.names[state] for state in self.positions(g)] for g in self._groups.names}
+
+    def mapping(self, values: Sequence[T]) -> dict[str, T]:
+        """One value for each state, given once for a group where many of its members agree."""
+        keys = list(self.names)
+        for group in self._groups.names:
+            members = self.positions(group)
+            candidates = ([m for m in members if values[m] == values[i]] for i in members[:2])
+            if len(alike := max(candidates, key=len)) > 3:
+                for state in alike:
+                    keys[state] = group
+        return dict(zip(keys, values, strict=True))
 
     def positions(self, name: str) -> list[int]:
         if name in self._groups:

@@ -64,7 +64,7 @@ def _train(candidate: Candidate, data: Sequences, iterations: int) -> Learned:
     learned = learn(candidate.model, data, iterations)
     model = learned.model
     counts = np.bincount(data.labels[data.labels >= 0], minlength=len(model.published))
-    shares = normalised((counts / np.bincount(model.group_of))[model.group_of] + 1)
+    shares = normalised((counts / np.bincount(model.states.group_of))[model.states.group_of] + 1)
     # One recording starts in one state. The next may start in any, so add one start of each.
     initial = normalised(
         model.chain.initial * (len(data.bounds) - 1) + shares * (model.chain.initial > 0)
@@ -116,5 +116,6 @@ def _losses(fold: Fold, weights: tuple[float, ...]) -> Floats:
     total = np.zeros_like(fold.scores[0])
     for weight, scores in zip(weights, fold.scores, strict=True):
         total += weight * scores
+    total = fold.model.for_phases(total)
     beliefs = fold.model.by_group(filter_scores(fold.model, fold.held_out, total).beliefs)
     return losses(beliefs[labels >= 0, labels[labels >= 0]])

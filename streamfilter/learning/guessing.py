@@ -24,6 +24,7 @@ from streamfilter.hmm.values import MISSING_WORDS, BadValue, number, word
 log = logging.getLogger(__name__)
 
 MAX_CATEGORIES = 50
+GAP = 10  # times longer than all but a twentieth of the silences
 _SAMPLE = 50_000
 
 
@@ -58,7 +59,7 @@ def blank_model(
         table.find(options.entity or "entity"),
         options.time and table.find(options.time),
     }
-    roles |= {EVENT_COLUMN, *map(table.find, TIME_NAMES)}
+    roles |= {EVENT_COLUMN, table.find("label"), *map(table.find, TIME_NAMES)}
     columns = [table.require(name) for name in chosen or ()] or [
         name for name in table.names if name and name not in roles
     ]
@@ -70,7 +71,7 @@ def blank_model(
     notation.learn(survey.sample for survey in surveys.values())
 
     states = (
-        _states(surveys[label], count) if label else [f"state{i + 1}" for i in range(count or 0)]
+        _states(surveys[label], count) if label else [f"state{i + 1}" for i in range(count or 1)]
     )
     sensors = {}
     for name in columns:
@@ -142,11 +143,13 @@ def _sensor(
 
 
 def with_holds(model: Hmm, entities: Ints, stamps: Floats, values: Floats) -> Hmm:
-    """Hold each sensor for twice the longest silence that it keeps in the data."""
+    """Hold each sensor for twice the longest silence that it keeps, other than gaps in the data."""
     order, sensors = np.lexsort((stamps, entities)), []
     for sensor, column in model.placed:
         spoke = order[np.isfinite(values[order, column])]
         silences = np.diff(stamps[spoke])[np.diff(entities[spoke]) == 0]
+        if len(silences):
+            silences = silences[silences <= GAP * max(np.quantile(silences, 0.95), model.step)]
         hold = 2 * max(silences.max(initial=0), model.step)
         sensors.append(sensor.replace(hold=format_duration(hold, digits=2)))
     return replace(model, sensors=tuple(sensors))

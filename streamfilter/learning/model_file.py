@@ -1,17 +1,19 @@
 """Writing a model for people to read."""
 
-import io
 import math
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from streamfilter.durations import format_duration, parse_duration
+from streamfilter.durations import format_duration
 from streamfilter.errors import UserError, in_file
 from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.moves import parse_stay, spell_stay
 
 _EXACT = ("bins", "if")  # given, not learned
 
@@ -44,7 +46,7 @@ def _round(value: Any, digits: int) -> Any:
             and "type" not in stays
         ):
             kept["dwell"] = {
-                state: format_duration(parse_duration(stay, allow_forever=True), digits)
+                state: spell_stay(*parse_stay(stay), partial(format_duration, digits=digits))
                 for state, stay in stays.items()
             }
         return dict(zip(value, _round(list(value.values()), digits), strict=True)) | kept
@@ -66,12 +68,33 @@ def _round(value: Any, digits: int) -> Any:
 
 
 def write_model(document: dict[str, Any], path: Path) -> None:
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 4096
-    yaml.dump(_styled(document), text)
-    with in_file(path):  # never half a model, where a daemon may be about to read it
+    _write(_yaml(), _styled(document), path, path)
+
+
+def write_config(start: Path, name: str, model: dict[str, Any], path: Path) -> None:
+    """`start` as it is typed, comments and all, but for one filter's model."""
+    yaml = _yaml()
+    config = yaml.load(start)
+    filters = next(part for key, part in config.items() if str(key).lower() == "filters")
+    entry = next(part for key, part in filters.items() if str(key) == name)
+    entry[next(key for key in entry if str(key).lower() == "model")] = _styled(model)
+    _write(yaml, config, path, start)
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.width, yaml.preserve_quotes = 2**30, True
+    yaml.indent(sequence=4, offset=2)
+    return yaml
+
+
+def _write(yaml: YAML, document: Any, path: Path, like: Path) -> None:
+    with in_file(path):  # never half a file, where a daemon may be about to read it
         draft = path.with_name(f".{path.name}.draft")
-        draft.write_text(text.getvalue(), encoding="utf-8")
+        draft.touch()
+        if like.exists():  # a config may hold a password
+            shutil.copymode(like, draft)
+        yaml.dump(document, draft)
         draft.replace(path)
 
 

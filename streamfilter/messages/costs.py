@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
+from streamfilter.engine import until
 from streamfilter.engine.layout import layout_of
 from streamfilter.engine.leap import BITS
 from streamfilter.engine.reports import sections_of
@@ -34,7 +35,7 @@ def entity_bytes(plan: Plan) -> int:
 
 def fixed_bytes(plan: Plan) -> int:
     model, settings = plan.model, plan.settings
-    states = len(model.states)
+    states = model.size
     matrices = 5 * len(model.transitions) + (BITS if model.step else 0)
     if model.context.rules:  # forecasts keep powers of each rule's matrix, and of its traps
         levels = sum(math.log2(2 + steps) for steps in sorted(settings.horizons.values())[-1:])
@@ -42,6 +43,10 @@ def fixed_bytes(plan: Plan) -> int:
             len(model.chains) * (1 + len(settings.reach)) * int(2 * levels + len(settings.horizons))
         )
     forecasts = sections_of(len(model.published), settings).smoothed
+    # At most, for `until`. Its tables end sooner in a model that soon gets there.
+    tables, doublings = len(model.chains) * len(settings.until), until.LONGEST.bit_length()
+    matrices += tables * (doublings if model.context.rules else 2)
+    forecasts += tables * doublings * until.POINTS
     return _BUFFERS + 8 * states * (states * matrices + forecasts) + 8 * entity_bytes(plan)
 
 

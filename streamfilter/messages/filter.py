@@ -199,7 +199,8 @@ class Filter:
         for i in [i for i, flags in enumerate(news) if flags != NEW_BELIEF]:
             name, is_first = names[i], news[i] & FIRST_STATE
             if is_first and destination.homeassistant:
-                config = announcement(destination, name, self.encoder.states)
+                awaited = [self.states[i] for i in self.plan.settings.until if self.plan.model.step]
+                config = announcement(destination, name, self.encoder.states, awaited)
                 retained.append((destination.discovery_topic(name), config))
             if news[i] & NEW_STATE:
                 state = self.states[reports.summaries["state"][i]]

@@ -29,6 +29,7 @@ class PublishSpec(Section, kw_only=True):
 class SettingsSpec(Section, kw_only=True):
     predict: list[str] = msgspec.field(default_factory=lambda: ["1"])
     reach: list[str] = []
+    until: list[str] = []
     switch_at: float = 0.0
     switch_after: str | dict[str, str] | list[str] = "0"
     stale_after: str | None = None
@@ -82,7 +83,9 @@ def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
     if spec.max_entities is not None and not 1 <= spec.max_entities <= 10**9:
         raise UserError("must be between 1 and a billion", "max_entities")
     with at("reach"):
-        reach = list(dict.fromkeys(map(model.published.position, spec.reach)))
+        reach = read_targets(spec.reach, model)
+    with at("until"):
+        until = read_targets(spec.until, model)
     with at("switch_after"):
         waits = spec.switch_after
         waits = [waits] * len(model.published) if isinstance(waits, str) else waits
@@ -102,6 +105,7 @@ def read_settings(spec: SettingsSpec, model: Hmm, *, stamped: bool) -> Settings:
     return Settings(
         horizons=horizons,
         reach=reach,
+        until=until,
         switch_at=spec.switch_at,
         switch_after=switch_after,
         stale_after=stale_after,
@@ -126,3 +130,7 @@ def read_horizons(spellings: list[str], model: Hmm) -> dict[str, float]:
     if len(spellings) > MAX_HORIZONS:
         raise UserError(f"the limit is {MAX_HORIZONS} horizons")
     return {spelling: float(model.steps_in(spelling)) for spelling in spellings}
+
+
+def read_targets(names: list[str], model: Hmm) -> list[int]:
+    return list(dict.fromkeys(map(model.published.position, names)))

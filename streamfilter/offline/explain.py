@@ -15,7 +15,7 @@ from streamfilter.hmm.parameters import percent
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.messages.costs import entity_bytes, format_bytes
 from streamfilter.messages.plan import Plan
-from streamfilter.offline.explain_context import explain_context, span
+from streamfilter.offline.explain_context import explain_context, stay_in
 
 MOST_STATES = 12  # that are described one by one
 
@@ -40,19 +40,15 @@ def explain_plan(plan: Plan) -> Iterator[str]:
 
 
 def explain(model: Hmm, settings: Settings) -> Iterator[str]:
-    states, chain = model.states.names, model.chain
+    states, chain = model.states.names, model.hidden
     shown = range(min(len(states), MOST_STATES))
     yield (
         f"  A step is {format_duration(model.step, 6)}."
         if model.step
         else "  Each message is a step."
     )
-    stays = chain.mean_stay()
     for state in shown:
-        lasts = (
-            "for ever" if math.isinf(stays[state]) else f"{span(model, stays[state])} on average"
-        )
-        yield f"  {states[state]} lasts {lasts}."
+        yield f"  {states[state]} lasts {stay_in(model, model.chain, state)}."
         for sensor in model.sensors:
             yield f"      {sensor.name}: {sensor.describe(state)}"
     if len(states) > MOST_STATES:
@@ -64,18 +60,23 @@ def explain(model: Hmm, settings: Settings) -> Iterator[str]:
     if model.context.rules:
         yield "  Where no rule matches:"
     published = model.published.names
-    rest = _shares(published, model.by_group(chain.stationary()))
-    yield f"  In silence, the belief comes to rest at {rest}."
+    rest = model.by_group(chain.stationary())
+    yield f"  In silence, the belief comes to rest at {_shares(published, rest)}."
+    if model.step and 0 < settings.switch_at <= rest.max():
+        resting = published[rest.argmax()]
+        yield f"  That is above `switch_at`, so silence alone can switch the state to {resting}."
     for sensor in model.sensors:
         if sensor.weight != 1:
             yield f"  The evidence of {sensor.name} has weight {sensor.weight:g}."
-        if sensor.hold and len(states) <= MOST_STATES:
+        if sensor.hold and len(states) <= MOST_STATES and model.size <= 100:
             yield from _holding(model, settings, sensor)
+    origins = [f"from {state}" for state in states]
+    first_phases = np.searchsorted(model.state_of, range(len(states)))
+    for target in settings.until:
+        yield f"  Each belief says how long it will be until {published[target]}."
     for target in settings.reach:
         for horizon, steps in settings.horizons.items():
-            chances = _shares(
-                [f"from {state}" for state in states], chain.reach(model.group_of == target, steps)
-            )
+            chances = _shares(origins, chain.reach(model.group_of == target, steps)[first_phases])
             yield f"  The chance of reaching {published[target]} within {horizon}: {chances}."
     yield from (f"  Note: {note}." for note in _notes(model))
 
@@ -89,18 +90,21 @@ def _holding(model: Hmm, settings: Settings, sensor: Sensor) -> Iterator[str]:
     states, published = model.states.names, model.published.names
     is_event = sensor.reduce in ("changed", "count")  # a hold of these says that nothing happens
     values = np.zeros((1, 1)) if is_event else np.unique(sensor.typical(), axis=0)[:MOST_STATES]
-    for value, scores in zip(values, sensor.log_likelihoods(values), strict=True):
+    for value, scores in zip(values, model.for_phases(sensor.log_likelihoods(values)), strict=True):
         if scores.max() == -np.inf:
             continue
-        step = model.chain.transitions * np.exp(scores - scores.max())
+        step = model.hidden.transitions * np.exp(scores - scores.max())
         effects = []
         for origin, name in enumerate(states):
-            if switch := _first_switch(model, step, origin, settings.switch_at):
+            first = int(np.searchsorted(model.state_of, origin))
+            if switch := _first_switch(model, step, first, settings.switch_at):
                 steps, target = switch
                 wait = steps * model.step + (
                     settings.switch_after[target] if settings.switch_after else 0
                 )
-                effects.append(f"{name} to {published[target]} in {format_duration(wait)}")
+                is_urgent = sensor.reduce == "any" and value[0] and wait == model.step
+                when = "at once" if is_urgent else f"in {format_duration(wait)}"
+                effects.append(f"{name} to {published[target]} {when}")
         held = "quiet" if is_event else f"at {sensor.name_of(value)}"
         yield f"  {sensor.name} held {held} switches {', '.join(effects) or 'no state'}."
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamfilter.durations import format_duration
+from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.parameters import percent
 from streamfilter.hmm.rules import Rule
@@ -21,6 +22,7 @@ _SIGNALS = {
     "trend": "how far {x} is above its average over about {over}",
     "spread": "the average size of {x}'s change from step to step, over about {over}",
     "rate": "the change of {x} each second",
+    "interval": "the seconds between the last two readings of {x}",
     "baseline": "how far {x} is above the mean of the entity's first {first:,} values",
     "hour": "the hour, from 0 to 23",
     "weekday": "the day of the week, from 0 for Monday",
@@ -71,7 +73,14 @@ def _moves(model: Hmm, rule: Rule) -> Iterator[str]:
         )
         targets = [f"{name} {percent(shares[name])}" for name in likeliest[:4]]
         then = likeliest[0] if len(likeliest) == 1 else ", ".join(targets)
-        yield f"{names[state]} lasts {span(model, stays[state])}, then {then}"
+        yield f"{names[state]} lasts {stay_in(model, chain, state)}, then {then}"
+
+
+def stay_in(model: Hmm, chain: Chain, state: int) -> str:
+    mean = chain.mean_stay()[state]
+    if state in chain.spreads:
+        return f"{span(model, mean)}, give or take {span(model, mean * chain.spreads[state])}"
+    return "for ever" if math.isinf(mean) else f"{span(model, mean)} on average"
 
 
 def span(model: Hmm, steps: float) -> str:

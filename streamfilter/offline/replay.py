@@ -42,7 +42,7 @@ def replay(
             reports = reports._replace(numbers=np.hstack([reports.numbers, *added]))
         done += len(names)
         if not source.time:
-            reports.summaries["time"][:] = np.nan
+            reports.summaries["time"][:] = reports.summaries["since"][:] = np.nan
         is_shown = (reports.summaries["step"] > 0) & (events["kind"] != Kind.GAP)
         if is_shown.all() and not outcomes.any():
             out.write(encoder.lines(names, reports))

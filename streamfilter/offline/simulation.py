@@ -46,7 +46,7 @@ class Simulation:
             moves = np.isnan(values) | (random.random(count) * USUAL_STEADY_STEPS < 1)
             values[moves] = random.choice(choices, int(moves.sum()))
         if self._states is None:
-            chances = np.tile(model.chain.initial, (count, 1))
+            chances = np.tile(model.hidden.initial, (count, 1))
         else:  # a rule that hangs on what the state shows can see only the step before
             chances = model.transitions[self._rules(time, keep=False), self._states]
         self._states = draw(chances, random)

@@ -18,9 +18,11 @@ from streamfilter.errors import UserError
 from streamfilter.hmm.inference import NO_RULES, Sequences
 from streamfilter.hmm.jit import Bytes, Floats, Ints
 from streamfilter.hmm.model import Hmm
+from streamfilter.messages.plan import longest_hold
 from streamfilter.offline.playback import report_rejections
 
 MAX_CELLS = 400_000_000  # steps times states and columns, which takes about 10 GB to smooth
+LONGEST_SILENCE = 200  # steps past every hold; a longer one is a gap in the recording
 _AT_ONCE = 65536
 
 
@@ -29,7 +31,27 @@ class Steps(NamedTuple):
     of_row: Ints | slice  # each row's step; for one that does not count, the step before it
 
 
-def arrange(model: Hmm, settings: Settings, rows: Rows, *, quiet: bool = False) -> Steps:
+class Gaps(NamedTuple):
+    """Steps to leave out."""
+
+    ends: Ints
+    lengths: Ints
+
+    def closed(self, steps: Ints) -> Ints:
+        """How many of the steps before each are kept."""
+        passed = np.searchsorted(self.ends, steps, "right")
+        next_start = np.append(self.ends - self.lengths, 2**62)[passed]
+        skipped: Ints = np.append(0, self.lengths.cumsum())[passed]
+        return np.asarray(steps.clip(max=next_start) - skipped)
+
+
+_NO_GAPS = Gaps(NO_RULES, NO_RULES)
+
+
+def arrange(
+    model: Hmm, settings: Settings, rows: Rows, *, quiet: bool = False, for_learning: bool = False
+) -> Steps:
+    """`for_learning` leaves out long gaps, and begins a new sequence after each."""
     entities = rows.entities
     if rows.stamps is None and rows.marks is None and (entities[1:] >= entities[:-1]).all():
         return Steps(Sequences(rows.values, _bounds(entities), rows.labels), slice(None))
@@ -52,7 +74,9 @@ def arrange(model: Hmm, settings: Settings, rows: Rows, *, quiet: bool = False) 
     order = order if is_timed else order[events["kind"][order] == Kind.READING]
     bounds, of_row, rules = _bounds(entities[order]), np.full(len(entities), -1), NO_RULES
     if is_timed:
-        values, rules, bounds, steps = _timed(model, events[order], values[order], bounds)
+        values, rules, bounds, steps = _timed(
+            model, events[order], values[order], bounds, for_learning
+        )
     elif model.context:
         values, rules = _evidence(model, entities[order], events[order], values[order])
         steps = np.arange(len(order))
@@ -60,10 +84,18 @@ def arrange(model: Hmm, settings: Settings, rows: Rows, *, quiet: bool = False) 
         values, steps = values[order], np.arange(len(order))
         values[values == ABSENT] = np.nan
     of_row[order] = steps
-    labels = None
-    if rows.labels is not None:  # a silent step has the label of the row before it
-        labels = rows.labels[order][np.searchsorted(steps, np.arange(len(values)), "right") - 1]
+    labels = None if rows.labels is None else _labels(rows.labels[order], steps, len(values))
     return Steps(Sequences(values, bounds, labels, rules), _fill_gaps(of_row, entities))
+
+
+def _labels(labels: Ints, steps: Ints, count: int) -> Ints:
+    """A label is of its own moment. It lasts through a silence if the next row has one too."""
+    is_known = labels >= 0
+    lasts = np.append(is_known[1:] if is_known.mean() > 0.9 else labels[1:] == labels[:-1], True)
+    latest = np.searchsorted(steps, np.arange(count), "right") - 1
+    by_step = np.where(lasts[latest], labels[latest], -1)
+    by_step[steps[is_known]] = labels[is_known]
+    return by_step
 
 
 def _bounds(entities: Ints) -> Ints:
@@ -104,32 +136,38 @@ def _in_time_order(entities: Ints, stamps: Floats, outcomes: Bytes, *, keeps_emp
 
 
 def _timed(
-    model: Hmm, events: Any, values: Floats, bounds: Ints
+    model: Hmm, events: Any, values: Floats, bounds: Ints, skips_gaps: bool
 ) -> tuple[Floats, Ints, Ints, Ints]:
     """From events in order: each step's evidence and rule, the bounds, and each event's step."""
     entities = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    ticks = (events["stamp"] // model.step).astype(np.int64)
-    first = ticks[bounds[:-1]]
-    step_bounds = np.concatenate([[0], np.cumsum(ticks[bounds[1:] - 1] - first + 1)])
-    if step_bounds[-1] * (len(model.states) + model.evidence_width) > MAX_CELLS:
+    strides = np.diff(events["stamp"] // model.step, prepend=0).astype(np.int64)
+    strides[bounds[:-1]] = 1
+    steps = strides.cumsum() - 1
+    held = np.ceil(longest_hold(model) / model.step) + 1 if skips_gaps else np.inf
+    is_gap = strides > held + LONGEST_SILENCE
+    gaps = Gaps(steps[is_gap], np.where(is_gap, strides - held, 0)[is_gap].astype(np.int64))
+    starts, kept = np.union1d(bounds[:-1], np.flatnonzero(is_gap)), gaps.closed(steps)
+    if kept[-1] * (model.size + model.evidence_width) > MAX_CELLS:
         raise UserError(
-            f"spans {step_bounds[-1]:,} steps, too many to hold; split it, or use a longer `step`"
+            f"spans {kept[-1]:,} steps, too many to hold; split it, or use a longer `step`"
         )
     # Each entity's last event is followed by a probe, which yields the step that is still open.
     order = np.insert(np.arange(len(events)), bounds[1:], bounds[1:] - 1)
     events = events[order]
     events["kind"][bounds[1:] + np.arange(len(bounds) - 1)] = Kind.PROBE
-    evidence, rules = _evidence(model, entities[order], events, values[order])
-    return evidence, rules, step_bounds, ticks + (step_bounds[:-1] - first)[entities]
+    evidence, rules = _evidence(model, entities[order], events, values[order], gaps)
+    return evidence, rules, np.append(kept[starts], kept[-1] + 1), kept
 
 
-def _evidence(model: Hmm, rows: Ints, events: Table[Event], values: Floats) -> tuple[Floats, Ints]:
+def _evidence(
+    model: Hmm, rows: Ints, events: Table[Event], values: Floats, gaps: Gaps = _NO_GAPS
+) -> tuple[Floats, Ints]:
     """Of each step that events in order close, or that a probe finds open; and its rule."""
-    evidence, rules = [], [NO_RULES]
+    evidence, rules, done = [], [NO_RULES], 0
     for runs, part in _runs(model, None, rows, events, values, np.zeros(len(rows), np.uint8)):
-        counts = runs["count"] + (
-            (runs["place"] == SCRATCH) & (runs["operation"] == Operation.OPEN)
-        )
+        is_open = (runs["place"] == SCRATCH) & (runs["operation"] == Operation.OPEN)
+        edges = np.append(0, runs["count"] + is_open).cumsum() + done
+        counts, done = np.diff(gaps.closed(edges)), edges[-1]
         evidence.append(np.repeat(part, counts, axis=0))
         rules += [np.repeat(runs["rule"], counts)] if model.context.rules else []
     return np.concatenate(evidence), np.concatenate(rules)

@@ -16,6 +16,7 @@ from prometheus_client.utils import floatToGoString
 
 from streamfilter.durations import SECOND
 from streamfilter.engine.overview import SURPRISE_EDGES
+from streamfilter.engine.settings import LEVEL_NAMES
 from streamfilter.messages.filter import REASONS, Filter
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 from streamfilter.web.monitor import SECONDS_EDGES, Monitor
@@ -37,6 +38,8 @@ _OF_FILTERS = {
     "belief": ("The probability of each state now.", ["entity", "state"]),
     "prediction": ("The probability of each state at a horizon.", ["entity", "state", "horizon"]),
     "reach": ("The chance of a visit within a horizon.", ["entity", "state", "horizon"]),
+    "until_seconds": ("The time until a first visit.", ["entity", "state", "level"]),
+    "since_timestamp_seconds": ("When the entity's state last changed.", ["entity"]),
 }
 
 
@@ -112,12 +115,14 @@ def _beliefs(active: Filter, limit: int, now: float) -> Iterator[tuple[str, list
     columns += [
         ("reach", [states[i], horizon]) for horizon in settings.horizons for i in settings.reach
     ]
+    columns += [("until_seconds", [states[i], at]) for i in settings.until for at in LEVEL_NAMES]
     rows = active.overview.foremost(active.overview.seen(), min(limit, MAX_SERIES // len(columns)))
     updates = active.engine.project(rows, now)
     summaries, numbers = updates.reports
-    for entity, state, shares in zip(
-        updates.readings.entities, summaries["state"], numbers.tolist(), strict=True
+    for entity, summary, shares in zip(
+        updates.readings.entities, summaries, numbers.tolist(), strict=True
     ):
-        yield "state", [entity, active.states[state]], 1
+        yield "state", [entity, active.states[summary.state]], 1
+        yield "since_timestamp_seconds", [entity], summary.since / SECOND
         for (family, labels), value in zip(columns, shares, strict=False):
             yield family, [entity, *labels], value

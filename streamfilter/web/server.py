@@ -68,8 +68,12 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
         page = request.query.get("page", "1")
         if not (page.isdecimal() and len(page) < 10 and int(page)):
             raise web.HTTPBadRequest(text="page must be a number from 1\n")
-        search = request.query.get("search", "")
-        return _json(await views.listing(filter_of(request), search, int(page), monitor.now()))
+        active, search = filter_of(request), request.query.get("search", "")
+        if (order := request.query.get("sort")) and order not in active.overview.orders:
+            raise web.HTTPBadRequest(
+                text="sort must be reach or until, which the filter must have\n"
+            )
+        return _json(await views.listing(active, search, order, int(page), monitor.now()))
 
     @routes.get(r"/api/{filter}/{entity:[\s\S]+}")
     async def entity(request: web.Request) -> web.Response:

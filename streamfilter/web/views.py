@@ -40,7 +40,9 @@ def overview(monitor: Monitor, now: float) -> dict[str, Any]:
     }
 
 
-async def listing(active: Filter, search: str, page: int, now: float) -> dict[str, Any]:
+async def listing(
+    active: Filter, search: str, order: str | None, page: int, now: float
+) -> dict[str, Any]:
     """One page of the entities whose name has the text in it, those most at risk first."""
     names, search = active.engine.entities.names, search.casefold()
     matches = []
@@ -51,7 +53,7 @@ async def listing(active: Filter, search: str, page: int, now: float) -> dict[st
     rows = active.overview.seen(np.array(matches, np.int64) if search else None)
     pages = max(1, -(-len(rows) // PAGE_SIZE))
     page = min(page, pages)
-    shown = active.overview.foremost(rows, page * PAGE_SIZE)[(page - 1) * PAGE_SIZE :]
+    shown = active.overview.foremost(rows, page * PAGE_SIZE, order)[(page - 1) * PAGE_SIZE :]
     beliefs = _beliefs(active, shown, now)
     return {"total": len(rows), "page": page, "pages": pages, "entities": beliefs}
 
@@ -114,7 +116,7 @@ def _entry(value: object, pull: object, in_force: bool) -> dict[str, Any]:
 
 
 def _pull(model: Hmm, sensor: Sensor, values: Floats) -> dict[str, float] | None:
-    (scores,) = sensor.log_likelihoods(values[None])
+    (scores,) = model.for_phases(sensor.log_likelihoods(values[None]))
     if np.isnan(values).all() or scores.max() == -np.inf:
         return None
     likelihoods = model.by_group(np.exp(scores - scores.max())) / np.bincount(model.group_of)

@@ -50,7 +50,8 @@ def test_a_load_that_ends_in_an_outage_finishes_once_that_is_heard():
     bench = washing(1)
     bench.outage(T0 + 10, T0 + 600, [power(500), power(0)])
     assert bench.changes == ["washing"]
-    wait(bench, T0 + 600, T0 + 1100)
+    for second in range(660, 1200, 60):
+        bench.send_all([power(0)], T0 + second)
     assert bench.changes == ["washing", "idle"]
 
 

@@ -18,6 +18,7 @@ def test_the_documented_payload():
         "step": 2,
         "time": T0 + 0.125,
         "state": "rain",
+        "since": T0 + 0.125,
         "belief": {"rain": 0.883357, "dry": 0.116643},
         "predictions": {"1": {"rain": 0.653343, "dry": 0.346657}},
         "surprise": 0.447709,

@@ -1,14 +1,24 @@
 import json
-from datetime import UTC, datetime
-from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from streamfilter.config import load_config
 from streamfilter.documents import load_yaml
-from tests.support.models import Bench
-from tests.support.processes import ROOT, json_lines
+from tests.support import real_data
+from tests.support.appliances import (
+    delays,
+    every,
+    finishes_in,
+    loads_in,
+    on_change,
+    read_power,
+    watch,
+)
+from tests.support.models import preset
+from tests.support.processes import json_lines
 
 
 @pytest.mark.parametrize(("rates", "published"), [([10, 30], -341.8787), ([10, 20, 30], -328.5275)])
@@ -60,60 +70,80 @@ def test_the_hour_that_repeats_costs_only_its_readings(run, data):
     ]
 
 
-def watts(data, day):
-    for line in (data / f"tracebase/washer-{day}.csv").read_text().splitlines():
-        moment, power, _ = line.split(";")
-        yield (
-            datetime.strptime(moment, "%d/%m/%Y %H:%M:%S").replace(tzinfo=UTC).timestamp(),
-            float(power),
-        )
+def power(data, name):
+    return read_power(data / f"tracebase/{name}.csv")
 
 
-def every(seconds):
-    return lambda readings: [b for a, b in pairwise(readings) if a[0] // seconds != b[0] // seconds]
-
-
+# How a plug reports, and the minutes within which the washer preset must then finish.
 FEEDS = {
-    "raw": list,
-    "each minute": every(60),
-    "every 5 minutes": every(300),
-    "on change": lambda readings: readings[:1] + [b for a, b in pairwise(readings) if a[1] != b[1]],
+    "raw": (lambda *raw: [raw], 7),
+    "on change": (lambda *raw: [on_change(*raw)], 7),
+    "each minute": (lambda *raw: [every(60, *raw, offset) for offset in (0, 20, 40)], 10),
+    "every 5 minutes": (lambda *raw: [every(300, *raw, o) for o in range(0, 300, 30)], 35),
 }
 
 
-def watch_washer(readings, until):
-    """Each change of state and its time, with the timer running."""
-    bench = Bench(load_config(ROOT / "config/washer.yaml").plan(None))
-    ticks = [(time, None) for time in range(int(readings[0][0]), int(until), 10)]
-    changes = []
-    for time, power in sorted(readings + ticks, key=lambda event: event[0]):
-        if power is None:
-            bench.tick(time)
-        else:
-            bench.send("tele/plug/SENSOR", {"ENERGY": {"Power": power}}, time)
-        changes += [(time, state) for state in bench.states]
-        bench.retained.clear()
-    return changes
-
-
 @pytest.mark.parametrize("feed", FEEDS)
-@pytest.mark.parametrize(("day", "loads"), [("2012-01-08", 2), ("2012-01-11", 1)])
-def test_the_washer_preset_finds_each_load_once(data, day, loads, feed):
-    readings = list(watts(data, day))
-    active = [time for time, power in readings if power > 10]
-    ends = [a for a, b in pairwise([*active, 1e10]) if b - a > 600]
-    changes = watch_washer(FEEDS[feed](readings), readings[-1][0])
-    finishes = [
-        (time, state) for (_, before), (time, state) in pairwise(changes) if before == "washing"
-    ]
-    assert len(ends) == len(finishes) == loads
-    for end, (time, state) in zip(ends, finishes, strict=True):
-        assert state == "idle" and 0 < time - end <= 600
+def test_the_washer_preset_finds_a_load_once(data, feed):
+    feeds, minutes = FEEDS[feed]
+    times, watts = power(data, "washer-2012-01-11")
+    for readings in feeds(times, watts):
+        ((delay,),) = delays(watch(preset("washer"), *readings)[0], loads_in(times, watts, 480))
+        assert 0 < delay <= 60 * minutes
+
+
+@pytest.mark.parametrize("seconds", [10, 60, 300])
+@pytest.mark.parametrize("machine", ["washer-b", "dishwasher-c"])
+def test_no_preset_splits_a_load(data, machine, seconds):
+    name, _, pause = real_data.MACHINES[machine]
+    times, watts = power(data, machine)
+    changes, _ = watch(preset(name), *every(seconds, times, watts, 7))
+    loads = loads_in(times, watts, pause)
+    assert [len(found) for found in delays(changes, loads)] == [1] * len(loads)
+    assert len(finishes_in(changes)) == len(loads)
+
+
+@pytest.mark.parametrize(("seconds", "minutes"), [(10, 12), (60, 18), (300, 50)])
+def test_a_stray_sample_is_no_load_and_tumbling_is_not_waited_out(data, seconds, minutes):
+    times, watts = every(10, *power(data, "washer-2012-01-11"))
+    ((_, end),) = loads = loads_in(times, watts, 480)
+    watts[(times > end) & (times < end + 3600) & ((times - end) % 210 > 190)] = 87
+    times, watts = every(seconds, times, watts)
+    watts[20] = 45
+    changes, _ = watch(preset("washer"), times, watts)
+    assert [change.new for change in changes] == ["washing", "idle", "unknown"]
+    assert 0 < delays(changes, loads)[0][0] < 60 * minutes
 
 
 def test_a_plug_that_dies_mid_wash_never_finishes(data):
-    readings = list(watts(data, "2012-01-11"))
-    active = [time for time, power in readings if power > 10]
-    death = active[len(active) // 2]
-    changes = watch_washer([r for r in readings if death - 7200 < r[0] <= death], death + 86400)
-    assert [state for _, state in changes] == ["idle", "washing", "unknown"]
+    times, watts = power(data, "washer-2012-01-11")
+    alive = times <= np.median(times[watts > 10])
+    changes, _ = watch(preset("washer"), times[alive], watts[alive])
+    assert [change.new for change in changes] == ["washing", "unknown"]
+
+
+def test_a_washer_that_rests_at_eleven_watts(run, data):
+    times, watts = power(data, "washer-2012-01-08")
+    pd.DataFrame({"time": times, "power": watts + 11}).to_csv("loads.csv", index=False)
+    run("init", "washer")
+    run("fit", "loads.csv", "--model", "washer.yaml", "--as-config", "-o", "washer.yaml")
+    changes, _ = watch(load_config(Path("washer.yaml")).plan(None), times, watts + 11)
+    assert [len(found) for found in delays(changes, loads_in(times, watts, 480))] == [1, 1]
+    assert "so a dead plug never" in Path("washer.yaml").read_text()
+
+
+def test_minutes_left_beat_a_timer_where_there_are_several_programmes(data, tmp_path):
+    ours, timer, once, loads, delay = real_data.minutes_left(data, "dishwasher-c", tmp_path)
+    assert (ours < timer / 2, once, delay < 5) == (True, loads, True)
+
+
+def test_remaining_life(data, tmp_path):
+    error, held = real_data.remaining_life(data, tmp_path)
+    assert error <= 17.5
+    assert 0.7 <= held <= 0.9
+
+
+def test_an_alarm_without_labels(data, tmp_path):
+    score, false_alarms = real_data.alarms(data, tmp_path)
+    assert score >= 0.78
+    assert false_alarms <= 0.25

@@ -88,7 +88,7 @@ class Sensor(Measurement, ABC):
     def document(self) -> dict[str, Any]:
         document: dict[str, Any] = msgspec.to_builtins(self.spec, enc_hook=lambda a: a.tolist())
         for key, rows in self.parameters().items():
-            document[key] = dict(zip(self.states.names, rows, strict=True))
+            document[key] = self.states.mapping(rows)
         return document
 
 

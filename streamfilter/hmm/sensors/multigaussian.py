@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,16 @@ class MultigaussianSpec(SensorSpec, kw_only=True, tag="multigaussian"):
     covariance: dict[str, list[list[float]]] | list[list[list[float]]]
 
 
+class Whitening(NamedTuple):
+    """By state, for the numbers that were present in the last row."""
+
+    factors: Floats
+    means: Floats
+    peaks: Floats
+    present: Floats  # 1 or 0 for each number
+    row: Floats
+
+
 class Multigaussian(Sensor):
     Spec = MultigaussianSpec
     reducers = ("last", "min", "max", "mean")
@@ -32,16 +42,34 @@ class Multigaussian(Sensor):
             raise UserError("each state needs one number for each name in `of`", "mean")
         if self.covariance.shape[1:] != (self.width, self.width):
             raise UserError(f"each state needs {self.width} rows of {self.width}", "covariance")
-        for state, matrix in zip(self.states.names, self.covariance, strict=True):
-            if not _is_covariance(matrix):
-                raise UserError("must be symmetric and positive definite", "covariance", state)
-        self._scratch = np.empty((len(self.states), self.width + 1, self.width))
+        # States in a row that share a covariance share the work on it.
+        self._is_new = np.append(True, np.diff(self.covariance, axis=0).any(axis=(1, 2)))
+        for state in np.flatnonzero(self._is_new):
+            if not _is_covariance(self.covariance[state]):
+                problem = "must be symmetric and positive definite"
+                raise UserError(problem, "covariance", self.states.names[state])
+        self._whitening = Whitening(
+            np.zeros_like(self.covariance),
+            np.zeros_like(self.mean),
+            np.zeros(len(self.mean)),
+            np.full(self.width, -1.0),
+            np.zeros(self.width),
+        )
 
     def parameters(self) -> dict[str, list[Any]]:
         return {"mean": self.mean.tolist(), "covariance": self.covariance.tolist()}
 
     def add_log_likelihood(self, values: Floats, column: int, scores: Floats) -> None:
-        _add(values, column, self.mean, self.covariance, self.weight, self._scratch, scores)
+        _add(
+            values,
+            column,
+            self.mean,
+            self.covariance,
+            self._is_new,
+            self.weight,
+            self._whitening,
+            scores,
+        )
 
     def sample(self, states: Ints, random: np.random.Generator) -> Floats:
         noise = random.standard_normal((len(states), self.width, 1))
@@ -107,30 +135,46 @@ def _add(
     column: int,
     mean: Floats,
     covariance: Floats,
+    is_new: NDArray[np.bool_],
     weight: float,
-    scratch: Floats,
+    work: Whitening,
     scores: Floats,
 ) -> None:
-    width = mean.shape[1]
     for t in range(len(values)):
-        row = values[t, column : column + width]
-        same_gaps = t > 0
-        for i in range(width):
-            same_gaps = same_gaps and math.isnan(row[i]) == math.isnan(values[t - 1, column + i])
+        row, same_gaps = values[t, column : column + mean.shape[1]], True
+        for i in range(len(row)):
+            same_gaps &= work.present[i] == (row[i] == row[i])
+            work.present[i] = row[i] == row[i]
+        owner = 0
         for state in range(len(mean)):
-            factor, whitened = scratch[state, :width], scratch[state, width]
+            owner = state if is_new[state] else owner
+            factor = work.factors[owner]
             if not same_gaps:
-                _factorise(covariance[state], row, factor)
-            score = 0.0
-            for i in range(width):
-                whitened[i] = 0.0
-                if row[i] == row[i]:
-                    rest = row[i] - mean[state, i]
-                    for j in range(i):
-                        rest -= factor[i, j] * whitened[j]
-                    whitened[i] = rest / factor[i, i]
-                    score -= whitened[i] ** 2 / 2 + math.log(factor[i, i] * math.sqrt(2 * math.pi))
-            scores[t, state] += weight * score
+                if is_new[state]:
+                    _factorise(covariance[state], row, factor)
+                _whiten(factor, mean[state], mean[0], row, work.means[state])
+                work.peaks[state] = 0.0
+                for i in range(len(row)):
+                    if row[i] == row[i]:
+                        work.peaks[state] -= math.log(factor[i, i] * math.sqrt(2 * math.pi))
+            if is_new[state]:
+                _whiten(factor, row, mean[0], row, work.row)
+            squares = 0.0
+            for i in range(len(row)):
+                squares += (work.row[i] - work.means[state, i]) ** 2
+            scores[t, state] += weight * (work.peaks[state] - squares / 2)
+
+
+@kernel
+def _whiten(factor: Floats, point: Floats, origin: Floats, row: Floats, whitened: Floats) -> None:
+    """In the numbers that the row has. An origin near the data keeps the precision."""
+    for i in range(len(row)):
+        whitened[i] = 0.0
+        if row[i] == row[i]:
+            rest = point[i] - origin[i]
+            for j in range(i):
+                rest -= factor[i, j] * whitened[j]
+            whitened[i] = rest / factor[i, i]
 
 
 @kernel

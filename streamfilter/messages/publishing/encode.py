@@ -1,7 +1,7 @@
 """Reports to JSON, a whole batch in one pass."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from streamfilter.engine.records import Int8, Record, Table
 from streamfilter.engine.reports import UNKNOWN, Reports, sections_of
-from streamfilter.engine.settings import Settings
+from streamfilter.engine.settings import LEVEL_NAMES, Settings
 from streamfilter.hmm.jit import Bytes, Ints, kernel
 from streamfilter.hmm.model import Hmm
 
@@ -20,18 +20,20 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Source(IntEnum):
-    """What a field shows. The first three take a column of the report's numbers."""
+    """What a field shows. The first four take a column of the report's numbers."""
 
     NUMBER = 0
-    STATE_AT = 1
-    NEXT_STATE_AT = 2  # follows a comma, and is left out if it is negative
-    ENTITY = 3
-    STEP = 4
-    TIME = 5
-    STATE = 6
-    SURPRISE = 7
-    SMOOTHED_STEP = 8
-    NOTHING = 9
+    AMOUNT = 1  # is written without a point if it is whole
+    STATE_AT = 2
+    NEXT_STATE_AT = 3  # follows a comma, and is left out if it is negative
+    ENTITY = 4
+    STEP = 5
+    TIME = 6
+    STATE = 7
+    SINCE = 8
+    SURPRISE = 9
+    SMOOTHED_STEP = 10
+    NOTHING = 11
 
 
 class Field(Record):
@@ -59,11 +61,15 @@ class Encoder:
         self.field(',"step":', Source.STEP)
         self.field(',"time":', Source.TIME)
         self.field(',"state":', Source.STATE)
+        self.field(',"since":', Source.SINCE)
         self.numbers(',"belief":', states, at.belief)
-        self._by_horizon("predictions", settings.horizons, states, at.predictions)
+        self._table("predictions", settings.horizons, states, at.predictions)
         if settings.reach:
             reached = [states[state] for state in settings.reach]
-            self._by_horizon("reach", settings.horizons, reached, at.reach)
+            self._table("reach", settings.horizons, reached, at.reach)
+        if settings.until:
+            awaited = [states[state] for state in settings.until]
+            self._table("until", awaited, LEVEL_NAMES, at.until, Source.AMOUNT)
         self.field(',"surprise":', Source.SURPRISE)
         if settings.lag:
             self.field(',"smoothed":{"step":', Source.SMOOTHED_STEP)
@@ -79,17 +85,26 @@ class Encoder:
         self._text = ""
         self._template: Template | None = None
 
-    def numbers(self, text: str, keys: list[str], column: int) -> int:
+    def numbers(
+        self, text: str, keys: Sequence[str], column: int, source: Source = Source.NUMBER
+    ) -> int:
         """An object of consecutive numbers. Returns the column after them."""
         for i, key in enumerate(keys):
-            self.field(("," if i else text + "{") + _json(key) + ":", Source.NUMBER, column + i)
+            self.field(("," if i else text + "{") + _json(key) + ":", source, column + i)
         self._text = "}"
         return column + len(keys)
 
-    def _by_horizon(self, key: str, horizons: Iterable[str], keys: list[str], column: int) -> None:
+    def _table(
+        self,
+        key: str,
+        rows: Iterable[str],
+        keys: Sequence[str],
+        column: int,
+        source: Source = Source.NUMBER,
+    ) -> None:
         self._text += f',"{key}":{{'
-        for i, horizon in enumerate(horizons):
-            column = self.numbers(f"{',' if i else ''}{_json(horizon)}:", keys, column)
+        for i, row in enumerate(rows):
+            column = self.numbers(f"{',' if i else ''}{_json(row)}:", keys, column, source)
         self._text += "}"
 
     @property
@@ -132,12 +147,13 @@ def _write(template: Template, names: Bytes, reports: Reports, out: Bytes) -> in
             if source == Source.NUMBER and value < 0.9999995:
                 out[at], out[at + 1] = ord("0"), ord(".")
                 at = _put_millionths(out, at + 2, int(value * 1e6 + 0.5))
-            elif source == Source.NUMBER:
+            elif source == Source.AMOUNT and value % 1 == 0:
+                at = _put_integer(out, at, int(min(value, 1e17)))
+            elif source <= Source.AMOUNT or source == Source.SURPRISE:
+                value = summary.surprise if source == Source.SURPRISE else value
                 at = _put_number(out, at, value * 1e6)
-            elif source == Source.TIME or source == Source.SURPRISE:
-                at = _put_number(
-                    out, at, summary.time if source == Source.TIME else summary.surprise * 1e6
-                )
+            elif source == Source.TIME or source == Source.SINCE:
+                at = _put_number(out, at, summary.time if source == Source.TIME else summary.since)
             elif source == Source.STEP or source == Source.SMOOTHED_STEP:
                 at = _put_integer(
                     out, at, summary.step if source == Source.STEP else summary.smoothed_step

@@ -20,8 +20,22 @@ _DEVICE_CLASSES = dict.fromkeys(
 ) | dict.fromkeys(("idle", "off", "standby", "stopped"), "running")
 _KNOWN_STATE = f"{{{{ None if value == '{UNKNOWN_STATE}' else value }}}}"
 
+# To the minute, so that it does not change with every reading.
+_TIME_OF_ARRIVAL = (
+    "{% set left = value_json.until[STATE].median %}"
+    "{{ as_datetime((value_json.time + left + 30) // 60 * 60).isoformat() "
+    f"if left and value_json.state != '{UNKNOWN_STATE}' else None }}}}"
+)
 
-def announcement(destination: Destination, entity: str, states: list[str]) -> bytes:
+
+def _key(kind: str, state: str) -> str:
+    return f"{kind}_{state if slug(state) == state else state.encode().hex()}"
+
+
+def announcement(
+    destination: Destination, entity: str, states: list[str], awaited: list[str]
+) -> bytes:
+    """`awaited` are the states of `until`, if it counts seconds."""
     device = destination.device_id(entity)
 
     def sensor(
@@ -57,8 +71,7 @@ def announcement(destination: Destination, entity: str, states: list[str]) -> by
                 value_template=_KNOWN_STATE,
             )
     for state in states:
-        key = f"p_{state.encode().hex()}" if slug(state) != state else f"p_{state}"
-        literal = json.dumps(state, ensure_ascii=False)
+        key, literal = _key("p", state), json.dumps(state, ensure_ascii=False)
         components[key] = sensor(
             key,
             f"{state} probability",
@@ -66,6 +79,15 @@ def announcement(destination: Destination, entity: str, states: list[str]) -> by
             state_class="measurement",
             unit_of_measurement="%",
             value_template=(f"{{{{ (value_json.belief[{literal}] * 100) | round(1) }}}}"),
+        )
+    for state in awaited:
+        key, literal = _key("until", state), json.dumps(state, ensure_ascii=False)
+        components[key] = sensor(
+            key,
+            f"{state} at",
+            state_topic=destination.topic(entity, "belief"),
+            device_class="timestamp",
+            value_template=_TIME_OF_ARRIVAL.replace("STATE", literal),
         )
     return msgspec.json.encode(
         {

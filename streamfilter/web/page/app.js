@@ -71,6 +71,9 @@ function drawSummary({ name, states, entities, messages, rejected }) {
 
 // The furthest forecast: its heading, and what to say of an entity.
 function outlook(first) {
+  const [awaited] = Object.keys(first.until ?? {});
+  const left = ({ until: { [awaited]: { median } } }) => (median === null ? "maybe never" : median ? `${Math.ceil(median / 60)} min` : "");
+  if (awaited) return [`Until ${awaited}`, left];
   const horizon = Object.keys(first.predictions).at(-1);
   if (!horizon) return ["", () => ""];
   const words = ([state, chance]) => `${state} ${percent(chance)}`;

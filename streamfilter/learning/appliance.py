@@ -1,0 +1,129 @@
+"""Fitting an appliance: a timed model with one binned sensor, whose lowest bin is standby."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from streamfilter.durations import HOUR, MINUTE, format_duration
+from streamfilter.hmm.chain import Chain, normalised
+from streamfilter.hmm.inference import Sequences
+from streamfilter.hmm.jit import Flags, Floats, Ints
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.sensors.categorical import Categorical
+from streamfilter.learning.episodes import decoded, stretches, with_pauses
+
+log = logging.getLogger(__name__)
+
+FAINT_START, BRIEF = 10 * MINUTE, 3 * MINUTE
+PAUSES_IN_THE_LONGEST = 3.5  # of a pausing state's mean stays; the presets wait for 6 to 9
+
+
+def working_state(model: Hmm) -> int | None:
+    """Of an appliance, the published state in which it draws power."""
+    sensor = model.sensors[0] if len(model.sensors) == 1 else None
+    if not (isinstance(sensor, Categorical) and not sensor.words and sensor.name in model.channels):
+        return None
+    if model.chain.rates is None or len(model.published) != 2 or model.size != len(model.states):
+        return None
+    time = model.hidden.stationary() + 1e-12
+    lowest = model.by_group(time * sensor.table[:, 0]) / model.by_group(time)
+    return int(lowest.argmin()) if lowest.max() > 0.75 and lowest.min() < 0.5 else None
+
+
+def with_standby(model: Hmm, data: Sequences) -> Hmm:
+    """The lowest bin is made to hold the level at which it rests after a load."""
+    (sensor,), window = model.sensors, max(round(HOUR / model.step), 2)
+    assert isinstance(sensor, Categorical)
+    values = data.values[~np.isnan(data.values[:, 0]), 0]
+    hours = values[: len(values) // window * window].reshape(-1, window)
+    if not len(hours):
+        return model
+    floor, peak = np.quantile(values, [0.1, 1])
+    is_quiet = hours.max(axis=1) <= floor + max((peak - floor) / 30, sensor.edges[0])
+    follows_load = np.append(False, hours[:-1].max(axis=1) > (floor + peak) / 4)
+    quiet = hours[is_quiet & (follows_load | np.roll(follows_load, 1))]
+    standby = float(np.quantile(np.quantile(quiet, 0.9, axis=1), 0.75)) if len(quiet) else 0.0
+    if standby < 0.8 * sensor.edges[0]:
+        return model
+    shift = float(f"{standby * 1.25:.2g}") - sensor.edges[0] / 2
+    log.info("%s rests at up to %.3g, so its bins have moved up by %g", sensor.name, standby, shift)
+    return replace(model, sensors=(sensor.replace(bins=(sensor.edges + shift).tolist()),))
+
+
+def in_loads(model: Hmm, data: Sequences, working: int) -> Flags:
+    """For each step, whether it is between a load's first reading above standby and its last."""
+    (sensor,) = model.sensors
+    assert isinstance(sensor, Categorical)
+    is_working = with_pauses(decoded(model, data, working), data.bounds)
+    active = np.flatnonzero(data.values[:, 0] >= sensor.edges[0])
+    for start, stop in stretches(is_working, data.bounds):
+        first, last = np.searchsorted(active, [start, stop]) - [0, 1]
+        is_working[start:stop] = False
+        if first <= last:
+            # Its first stirrings may be too faint to be told from idling, except in hindsight.
+            earliest = active[first] - FAINT_START / model.step
+            while first and active[first - 1] >= max(earliest, active[first] - BRIEF / model.step):
+                first -= 1
+            is_working[active[first] : active[last] + 1] = True
+    return is_working
+
+
+def with_own_times(model: Hmm, data: Sequences, working: int) -> tuple[Hmm, int]:
+    """It is made to outlast its pauses. Also returns the number of loads."""
+    (sensor,) = model.sensors
+    assert isinstance(sensor, Categorical)
+    is_working = in_loads(model, data, working)
+    loads = stretches(is_working, data.bounds)
+    is_low = data.values[:, 0] < sensor.edges[0]
+    longest = np.diff(stretches(is_working & is_low, data.bounds)).max(initial=0)
+    members = np.flatnonzero(model.group_of == working)
+    pausing = members[sensor.table[members, 0] > 0.5]
+    if len(loads):
+        log.info(
+            "found %d loads of about %s, which pause for up to %s",
+            len(loads),
+            format_duration(float(np.median(np.diff(loads))) * model.step),
+            format_duration(longest * model.step),
+        )
+    chains = [_slowed(chain, pausing, longest / PAUSES_IN_THE_LONGEST) for chain in model.chains]
+    return model.with_chains(chains), len(loads)
+
+
+def _slowed(chain: Chain, states: Ints, least_stay: float) -> Chain:
+    assert chain.rates is not None
+    rates = chain.rates.copy()
+    rates[states] *= np.minimum(chain.mean_stay()[states] / max(least_stay, 1e-9), 1)[:, None]
+    return Chain.from_rates(chain.initial, rates)
+
+
+def with_finer_bins(sensor: Categorical, inside: Floats, everywhere: Floats) -> Categorical:
+    """Edges are added between the levels that the values `inside` keep to.
+
+    Each bin's chance is divided alike in all states, so they say just what they said.
+    """
+    inside, everywhere = (values[~np.isnan(values)] for values in (inside, everywhere))
+    unit = abs(sensor.edges[0]) / 10 or 1.0
+    edges = sensor.edges.tolist()
+    for cut in _cuts(np.sort(np.arcsinh(inside / unit)), depth=4):
+        if np.abs(np.arcsinh(np.array(edges) / unit) - cut).min() > 0.2:
+            edges.append(float(f"{np.sinh(cut) * unit:.2g}"))
+    edges.sort()
+    parents = np.searchsorted(sensor.edges, [-np.inf, *edges], "right")
+    seen = np.bincount(np.searchsorted(edges, everywhere, "right"), minlength=len(parents)) + 1.0
+    shares = seen / np.bincount(parents, seen)[parents] + 0.2 / np.bincount(parents)[parents]
+    return sensor.replace(bins=edges, p=normalised(sensor.table[:, parents] * shares).tolist())
+
+
+def _cuts(levels: Floats, depth: int) -> list[float]:
+    """Sorted logarithms are split where that leaves the least variance, while the parts differ."""
+    if not depth or len(levels) < 10:
+        return []
+    below = np.arange(1, len(levels))
+    lower = levels.cumsum()[:-1] / below
+    upper = (levels.sum() - lower * below) / below[::-1]
+    best = int((below * below[::-1] * (upper - lower) ** 2).argmax())
+    if upper[best] - lower[best] < 0.45:
+        return []
+    parts = (_cuts(part, depth - 1) for part in np.split(levels, [best + 1]))
+    return [float(levels[best : best + 2].mean()), *(cut for part in parts for cut in part)]

@@ -1,0 +1,41 @@
+"""Finding the stays in one state, and the kinds that they come in."""
+
+import numpy as np
+
+from streamfilter.hmm.inference import Sequences, smoothed
+from streamfilter.hmm.jit import Flags, Ints
+from streamfilter.hmm.model import Hmm
+
+OTHER_KIND = 1.2  # a stay that is longer than the next shorter by this factor
+MOST_KINDS = 6
+
+
+def decoded(model: Hmm, data: Sequences, state: int) -> Flags:
+    """For each step, whether it was in that published state, in hindsight."""
+    return model.by_group(smoothed(model, data).beliefs)[:, state] > 0.5
+
+
+def stretches(is_inside: Flags, bounds: Ints) -> Ints:
+    """Where each run of trues starts and stops, unless it touches an end of its sequence."""
+    found = np.flatnonzero(np.diff(is_inside, prepend=False, append=False)).reshape(-1, 2)
+    is_whole = np.searchsorted(bounds, found[:, 0]) == np.searchsorted(bounds, found[:, 1], "right")
+    return np.compress(is_whole, found, axis=0)
+
+
+def with_pauses(is_inside: Flags, bounds: Ints) -> Flags:
+    """A short break that recurs, at much the same length, is a pause in one stay."""
+    stays, breaks = stretches(is_inside, bounds), stretches(~is_inside, bounds)
+    bridged, lengths = is_inside.copy(), np.diff(breaks)[:, 0]
+    for (start, stop), length in zip(breaks, lengths, strict=True):
+        alike = np.count_nonzero(abs(lengths - length) <= 0.2 * length)
+        is_short = len(stays) and length < np.diff(stays).max()
+        bridged[start:stop] = is_short and alike >= max(2, 0.4 * len(lengths))
+    return bridged
+
+
+def kinds_by_length(lengths: Ints) -> list[Ints]:
+    """The positions of the stays of each kind, shortest first."""
+    order = np.argsort(lengths)
+    jumps = lengths[order][1:] / lengths[order][:-1]
+    cuts = [cut for cut in np.argsort(-jumps)[: MOST_KINDS - 1] if jumps[cut] > OTHER_KIND]
+    return np.split(order, np.sort(np.array(cuts, np.int64)) + 1)

@@ -1,0 +1,130 @@
+"""`fit --wear`: stages of wear, from entities that each ran until they failed."""
+
+import logging
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from streamfilter.engine.settings import LEVELS, Settings
+from streamfilter.engine.until import passages_of
+from streamfilter.errors import UserError
+from streamfilter.hmm.chain import Chain, normalised
+from streamfilter.hmm.inference import Sequences, filter_scores
+from streamfilter.hmm.jit import Floats
+from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.hmm.sensors.moments import narrowest
+from streamfilter.hmm.states import States
+from streamfilter.learning import branches
+from streamfilter.learning.baselines import RISE, numeric_readings, step_of
+from streamfilter.offline.explain_context import span
+
+log = logging.getLogger(__name__)
+
+STAGES = 40
+LIVES_IN_A_BRANCH, MOST_BRANCHES = 15, 3
+WEIGHTS = (1, 0.6, 0.35, 0.2, 0.1, 0.05, 0.02)
+FOLDS = 3
+
+
+def wear_model(blank: Hmm, data: Sequences) -> Hmm:
+    """Of the right shape: one sensor of how far each reading is from where it began."""
+    lengths = np.diff(data.bounds)
+    if len(lengths) < 2 or lengths.min() < 2:
+        raise UserError("needs at least two entities, each with two rows or more; see --entity")
+    readings = numeric_readings(blank, data.values)
+    first = int(np.clip(np.median(lengths) * 0.15, 1, max(lengths.min() // 3, 1)))
+    signals = {RISE.format(name): {"baseline": name, "first": first} for name in readings}
+    size = len(readings)
+    sensor = {"type": "multigaussian", "of": list(signals), "mean": [[0] * size]}
+    document: dict[str, Any] = {
+        "states": ["working"],
+        "transitions": [[1]],
+        "readings": readings,
+        "signals": signals,
+        "sensors": {"wear": sensor | {"covariance": [np.eye(size)]}},
+    }
+    return Hmm.from_document(document | step_of(blank))
+
+
+def learn_wear(shape: Hmm, data: Sequences) -> Hmm:
+    lives = [data.values[start:stop] for start, stop in pairwise(data.bounds)]
+    losses = np.zeros(len(WEIGHTS))
+    for fold in range(FOLDS if len(lives) >= FOLDS else 0):
+        others = [life for i, life in enumerate(lives) if i % FOLDS != fold]
+        losses += _losses(_learned(shape, others), lives[fold::FOLDS])
+        log.info("tried it on entities left out, %d of %d", fold + 1, FOLDS)
+    weight = WEIGHTS[int(losses.argmin())] if losses.any() else 0.2
+    model = _learned(shape, lives)
+    usual = span(shape, float(np.median(np.diff(data.bounds))))
+    log.info("%d stages, from %d lives of about %s", model.size - 1, len(lives), usual)
+    return replace(model, sensors=(model.sensors[0].replace(weight=weight),))
+
+
+def _learned(shape: Hmm, lives: list[Floats]) -> Hmm:
+    """Entities that wear slowly and fast get a branch each."""
+    kinds = np.array_split(
+        np.argsort(list(map(len, lives))),
+        np.clip(len(lives) // LIVES_IN_A_BRANCH, 1, MOST_BRANCHES),
+    )
+    learned = []
+    for kind in kinds:
+        episodes = [lives[i][:-1] for i in kind]  # the last row is the failure
+        count = min(STAGES, min(map(len, episodes)) // 2 or 1)
+        # Wear speeds up, so the last stages are the shortest.
+        guesses = [
+            ((1 - np.linspace(1, 0, len(each)) ** 0.6) * (count - 0.5)).astype(int)
+            for each in episodes
+        ]
+        learned.append(branches.learn_branch(shape.sensors, episodes, guesses, _estimate))
+    names = branches.stage_names("working", learned)
+    states = States([*names, "failed"], {"working": names})
+    inner, endings, firsts = branches.joined(learned)
+    moves = np.block([[inner, endings[:, None]], [np.zeros(len(inner)), 1]])
+    initial = np.zeros(len(states))
+    initial[firsts] = normalised(np.array([len(kind) for kind in kinds], np.float64))
+    last_rows = np.array([life[-1] for life in lives])
+    weights = [branch.weights for branch in learned] + [np.ones((len(lives), 1))]
+    values = np.vstack([*(branch.values for branch in learned), last_rows])
+    sensor = branches.with_states(shape.sensors[0], states, [0] * len(states))
+    sensors = _pooled(sensor, values, branches.side_by_side(weights))
+    return Hmm(states, Chain(initial, moves), sensors, shape.step, shape.context)
+
+
+def _estimate(sensors: tuple[Sensor, ...], values: Floats, weights: Floats) -> tuple[Sensor, ...]:
+    return _pooled(sensors[0], values, branches.blurred(weights, 0.1))
+
+
+def _pooled(sensor: Sensor, values: Floats, weights: Floats) -> tuple[Sensor, ...]:
+    """A mean for each stage, and one covariance for all. A missing number counts as usual."""
+    values = values[:, : sensor.width]
+    is_seen, known = ~np.isnan(values), np.nan_to_num(values)
+    overall = known.sum(axis=0) / np.maximum(is_seen.sum(axis=0), 1)
+    means = (weights.T @ known + 1e-6 * overall) / (weights.T @ is_seen + 1e-6)
+    errors = (known - normalised(weights + 1e-300) @ means) * is_seen
+    covariance = errors.T @ errors / len(errors)
+    floors = np.array([narrowest(column) ** 2 for column in known.T])
+    covariance += np.diag(covariance.diagonal() * 10 * sensor.width / len(errors) + floors)
+    return (sensor.replace(mean=means, covariance=[covariance] * len(means)),)
+
+
+def _losses(model: Hmm, lives: list[Floats]) -> Floats:
+    """For each weight, the error of `until`'s three levels. Errors near the end count for more."""
+    data = Sequences(np.vstack(lives), np.cumsum([0, *map(len, lives)]))
+    left = np.sqrt(np.concatenate([np.arange(len(life))[::-1] for life in lives]))
+    passages = passages_of(replace(model, step=0.0), Settings(until=[1]), 0)
+    scores, losses = model.log_likelihoods(data.values), []
+    for weight in WEIGHTS:
+        beliefs = filter_scores(model, data, scores * weight).beliefs
+        sample = slice(None, None, len(left) // 3000 + 1)
+        arrived = beliefs[sample] @ passages.arrived[0, 0].T
+        errors = [
+            left[sample] - np.sqrt(passages.steps[(arrived[:, :-1] < level).sum(axis=1)])
+            for level in LEVELS
+        ]
+        losses.append(
+            sum(np.maximum(q * e, (q - 1) * e).mean() for q, e in zip(LEVELS, errors, strict=True))
+        )
+    return np.array(losses)

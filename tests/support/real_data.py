@@ -1,0 +1,79 @@
+"""Scores on the real data, through the command line. Tests and benchmarks share them."""
+
+import numpy as np
+import pandas as pd
+
+from streamfilter.config import load_config
+from tests.support.appliances import MINUTE, delays, loads_in, read_power, watch
+from tests.support.processes import ROOT, cli, json_lines
+
+# Each one's preset, its state, and the longest pause that is bridged in labelling its loads.
+MACHINES = {
+    "washer-b": ("washer", "washing", 8 * MINUTE),
+    "dryer": ("dryer", "drying", 8 * MINUTE),
+    "dishwasher-b": ("dishwasher", "washing", 35 * MINUTE),
+    "dishwasher-c": ("dishwasher", "washing", 35 * MINUTE),
+}
+
+
+def minutes_left(data, machine, folder, share=0.5):
+    """Fitted on the first days: its mean error, a timer's, and how the later loads finish."""
+    preset, state, pause = MACHINES[machine]
+    times, watts = read_power(data / f"tracebase/{machine}.csv")
+    days = np.unique(times // 86400)
+    is_early = times // 86400 < days[round(len(days) * share)]
+    pd.DataFrame({"time": times, "power": watts})[is_early].to_csv(
+        folder / "early.csv", index=False
+    )
+    start, fitted = ROOT / f"config/{preset}.yaml", folder / f"{machine}.yaml"
+    cli(
+        "fit",
+        folder / "early.csv",
+        "--model",
+        start,
+        "--stages",
+        state,
+        "--as-config",
+        "-o",
+        fitted,
+    )
+    past = np.diff(loads_in(times[is_early], watts[is_early], pause))[:, 0]
+    times, watts = times[~is_early], watts[~is_early]
+    changes, left = watch(load_config(fitted).plan(None), times, watts)
+    ours, timers, loads = [], [], loads_in(times, watts, pause)
+    for began, end in loads:
+        for i in np.flatnonzero((times >= began) & (times < end))[::6]:
+            longer = past[past > times[i] - began]
+            timers.append(abs((began + np.median(longer) if len(longer) else times[i]) - end))
+            ours.append(abs(times[i] + left[i] - end))
+    once = [found[0] / MINUTE for found in delays(changes, loads) if len(found) == 1]
+    return np.mean(ours) / MINUTE, np.mean(timers) / MINUTE, len(once), len(loads), np.median(once)
+
+
+def remaining_life(data, folder, fold=0):
+    """RMSE and coverage on a third of the engines, left out, at every cycle from the 31st."""
+    table = pd.read_csv(data / "cmapss/engines.csv")
+    is_left_out = table["entity"] % 3 == fold
+    table[~is_left_out].to_csv(folder / "train.csv", index=False)
+    (table := table[is_left_out]).to_csv(folder / "test.csv", index=False)
+    cli("fit", folder / "train.csv", "--wear", "-o", folder / "wear.yaml")
+    beliefs = json_lines(
+        cli("replay", folder / "wear.yaml", folder / "test.csv", "--until", "failed").stdout
+    )
+    counts = (table.groupby("entity").cumcount() >= 30).to_numpy()
+    low, median, high = np.array([list(b["until"]["failed"].values()) for b in beliefs])[counts].T
+    truth = table.groupby("entity").cumcount(ascending=False).to_numpy()[counts]
+    errors = np.minimum(median, 125) - np.minimum(truth, 125)
+    return np.sqrt(np.mean(errors**2)), np.mean((low <= truth) & (truth <= high))
+
+
+def alarms(data, folder):
+    """From each run's first 400 rows, on the rest: F1, and the share of normal rows that alarm."""
+    table = pd.concat(pd.read_csv(data / f"skab/{part}.csv") for part in ("train", "test"))
+    truth, is_later = table.pop("label") == 1, table.groupby("entity").cumcount() >= 400
+    table[~is_later].to_csv(folder / "first.csv", index=False)
+    table.to_csv(folder / "all.csv", index=False)
+    cli("fit", folder / "first.csv", "--normal", 400, "-o", folder / "normal.yaml")
+    beliefs = json_lines(cli("replay", folder / "normal.yaml", folder / "all.csv").stdout)
+    said, truth = np.array([b["state"] == "abnormal" for b in beliefs])[is_later], truth[is_later]
+    return 2 * (said & truth).sum() / (said.sum() + truth.sum()), said[~truth].mean()
