@@ -2,10 +2,12 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import cache
 
 import msgspec
 import numpy as np
 
+from streamfilter import Model
 from streamfilter.documents import load_yaml
 from tests.support.processes import ROOT
 
@@ -110,3 +112,24 @@ class Flat(Job):
                 key = "contact" if random.random() < 0.2 else "occupancy"
                 reading = {"battery": 97, key: random.random() < 0.5, "linkquality": 120}
                 yield f"in0/e{entity}/data", msgspec.json.encode(reading)
+
+
+@dataclass(frozen=True)
+class Forest(Job):
+    """With the model that `fit` learns where the state shows only in two sensors together."""
+
+    def filter(self):
+        return super().filter() | {"model": _fitted_forest(tuple(self.names))}
+
+
+@cache
+def _fitted_forest(names):
+    random = np.random.default_rng(0)
+    labels = np.repeat(random.random(500) < 0.5, 20)
+    values = random.normal(0, 2, (len(names), len(labels)))
+    values[1] = abs(values[1]) * np.sign(values[0]) * np.where(labels, 1, -1) + random.normal(
+        size=len(labels)
+    )
+    model = Model.learn(dict(zip(names, values, strict=True)) | {"y": labels}, label="y").to_dict()
+    assert "forest" in model["sensors"]
+    return model

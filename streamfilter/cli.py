@@ -128,6 +128,8 @@ def parser() -> argparse.ArgumentParser:
     add("--stages", metavar="STATE", help="learn ordered stages inside this state of START")
     add("--wear", action="store_true", help="each entity's rows run until it failed")
     add("--normal", type=_at_least(3), metavar="N", help="each entity's first N steps are normal")
+    add("--readable", action="store_true", help="with --label: leave the forest out")
+    add("--force", action="store_true", help="write even a model that is no better than a constant")
     add("--as-config", action="store_true", help="write START, a config, with the new model in it")
     add("--sensors", type=_names, metavar="a,b", help="use only these")
     add("--step", metavar="DURATION", help="count time, not rows, where there is no START")

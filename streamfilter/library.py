@@ -1,12 +1,16 @@
 """The Python interface."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from streamfilter.config import load
@@ -17,15 +21,22 @@ from streamfilter.durations import SECOND
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm import baum_welch, inference, sampling
+from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.from_hmmlearn import hmmlearn_document
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.parameters import distribution
+from streamfilter.learning.fit import fit
 from streamfilter.learning.model_file import write_model
-from streamfilter.messages.plan import default_settings
+from streamfilter.learning.request import Request
+from streamfilter.learning.sklearn_trees import forest_document
+from streamfilter.messages.plan import SettingsSpec, default_settings, read_settings
+from streamfilter.offline.evaluate import evaluate
 from streamfilter.offline.playback import Playback
 from streamfilter.offline.simulation import Simulation
 from streamfilter.offline.steps import Steps, arrange
+from streamfilter.tracking import Tracker
+from streamfilter.zones import find_zone
 
 Data = Any  # a mapping of sensor to values, or a DataFrame
 SAMPLES_BEGIN = 1_767_571_200 * SECOND  # Monday 5 January 2026, in UTC
@@ -44,6 +55,7 @@ class Model:
         """From a mapping with the keys of a model file."""
         self._hmm = document if isinstance(document, Hmm) else Hmm.from_document(document)
         self._settings = default_settings(self._hmm)
+        self.record: dict[str, Any] = {}  # of the `learn` that made it
 
     @classmethod
     def _with_settings(cls, hmm: Hmm, settings: Settings) -> Self:
@@ -57,7 +69,8 @@ class Model:
         loaded = load(Path(path))
         if isinstance(loaded, Hmm):
             return cls(loaded)
-        plan = loaded.plan(filter)
+        with _naming_arguments():
+            plan = loaded.plan(filter)
         return cls._with_settings(plan.model, plan.settings)
 
     @classmethod
@@ -66,6 +79,78 @@ class Model:
     ) -> Self:
         """From a Gaussian, Categorical, Poisson or 1-D GMM model. Sensors default to x0, x1…"""
         return cls(hmmlearn_document(model, states, sensors))
+
+    @classmethod
+    def from_sklearn(
+        cls,
+        forest: Any,
+        sensors: Sequence[str] | None = None,
+        *,
+        dwell: float = 20,
+        weight: float = 0.5,
+    ) -> Self:
+        """From a fitted forest of classifying trees. A state lasts `dwell` rows on average."""
+        sensor = forest_document(forest, sensors)
+        count = len(forest.classes_)
+        moves = np.eye(count) * (1 - 1 / dwell) + (1 - np.eye(count)) / (dwell * max(count - 1, 1))
+        return cls(
+            {
+                "states": forest.classes_,
+                "initial": sensor["prior"],
+                "transitions": normalised(moves),
+                "readings": {name: {"type": "number"} for name in sensor["of"]},
+                "sensors": {"forest": sensor | {"weight": weight}},
+            }
+        )
+
+    @classmethod
+    def learn(
+        cls,
+        data: Data,
+        *,
+        model: "Model | None" = None,
+        step: str | timedelta | None = None,
+        entity: str | None = None,
+        time: str | None = None,
+        timezone: str = "UTC",
+        **options: Any,
+    ) -> Self:
+        """The command line's `fit`, with its options: `label`, `states`, `sensors` and so on."""
+        with _naming_arguments():
+            start = model._hmm if model else None
+            if start and options.get("sensors"):
+                start = start.with_only(list(options["sensors"]))
+            settings = model._settings if model else Settings()
+            request = Request(
+                start=start, settings=settings, step=_spelt(step) if step else None, **options
+            )
+            columns = _columns(data, wants_time=True)
+            dated = next((name for name, cells in columns.items() if _holds_times(cells)), None)
+            if dated and not time and not (step or (start and wants_times(start, settings))):
+                columns["time"], dated = columns.pop(dated), None  # it only gives the rows' order
+            said = Options(entity, time or dated, request.label, find_zone(timezone))
+            document = fit(in_memory(columns), said, request)
+        learned = cls(document)
+        learned.record = document["fit"]
+        if model and learned._hmm.step == model._hmm.step:
+            learned._settings = settings
+        return learned
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.to_dict(),), {"_settings": self._settings, "record": self.record}
+
+    def tracker(self, **keys: Any) -> Tracker:
+        """To feed one reading at a time. It takes a filter's keys, such as `until=["idle"]`."""
+        spec = convert(keys, SettingsSpec)
+        settings = read_settings(spec, self._hmm, stamped=True) if keys else self._settings
+        return Tracker(self._hmm, settings)
+
+    def evaluate(
+        self, data: Data, label: str, *, entity: str | None = None, time: str | None = None
+    ) -> dict[str, Any]:
+        """The scores of the command line's `evaluate`."""
+        with _naming_arguments():
+            return msgspec.structs.asdict(evaluate(self._source(data, entity, time, label)))
 
     @property
     def states(self) -> list[str]:
@@ -93,29 +178,34 @@ class Model:
         return self._hmm.document()
 
     def save(self, path: str | PathLike[str]) -> None:
-        write_model(self.to_dict(), Path(path))
+        write_model(self.to_dict() | ({"fit": self.record} if self.record else {}), Path(path))
 
-    def filter(self, data: Data, *, entity: str | None = None, time: str | None = None) -> Floats:
-        """Each row's belief, given the rows up to it."""
-        source = self._source(data, entity, time)
-        if source.time:
-            summaries, beliefs = Playback(source).reports(source.whole())
-            return np.where(
-                summaries["step"][:, None] > 0,
-                beliefs,
-                self._hmm.by_group(self._hmm.hidden.initial),
-            )
-        steps = arrange(self._hmm, source.settings, source.whole())
-        return self._hmm.by_group(
-            inference.filtered(self._hmm, steps.sequences).beliefs[steps.of_row]
-        )
+    def filter(
+        self, data: Data, *, entity: str | None = None, time: str | None = None, frame: bool = False
+    ) -> Any:
+        """Each row's belief, given the rows up to it: an array, or with `frame` a DataFrame."""
+        with _naming_arguments():
+            source = self._source(data, entity, time)
+            if source.time:
+                summaries, beliefs = Playback(source).reports(source.whole())
+                beliefs[summaries["step"] == 0] = self._hmm.by_group(self._hmm.hidden.initial)
+            else:
+                steps = arrange(self._hmm, source.settings, source.whole())
+                hidden = inference.filtered(self._hmm, steps.sequences).beliefs
+                beliefs = self._hmm.by_group(hidden[steps.of_row])
+        return self._framed(beliefs, data) if frame else beliefs
 
-    def smooth(self, data: Data, *, entity: str | None = None, time: str | None = None) -> Floats:
+    def smooth(
+        self, data: Data, *, entity: str | None = None, time: str | None = None, frame: bool = False
+    ) -> Any:
         """Each row's belief, given all rows."""
         steps = self._steps(data, entity, time)
-        return self._hmm.by_group(
-            inference.smoothed(self._hmm, steps.sequences).beliefs[steps.of_row]
-        )
+        hidden = inference.smoothed(self._hmm, steps.sequences).beliefs
+        beliefs = self._hmm.by_group(hidden[steps.of_row])
+        return self._framed(beliefs, data) if frame else beliefs
+
+    def _framed(self, beliefs: Floats, data: Data) -> Any:
+        return import_module("pandas").DataFrame(beliefs, getattr(data, "index", None), self.states)
 
     def viterbi(
         self, data: Data, *, entity: str | None = None, time: str | None = None
@@ -151,14 +241,13 @@ class Model:
         self, belief: Sequence[float] | Mapping[str, float], steps: int | str | timedelta = 1
     ) -> Floats:
         """The belief after some steps, or a duration such as "15m", without evidence or rules."""
-        steps = f"{steps.total_seconds():f}s" if isinstance(steps, timedelta) else steps
         given = convert(belief, dict[str, float] if isinstance(belief, Mapping) else list[float])
         if isinstance(given, list) and len(given) == len(self.states):
             given = dict(zip(self.states, given, strict=True))
         start = distribution(given, self._hmm.states)  # type: ignore[arg-type]
         hmm = self._hmm
         chain = hmm.with_chains([replace(chain, initial=start) for chain in hmm.chains]).hidden
-        return hmm.by_group(chain.initial @ chain.after(hmm.steps_in(str(steps))))
+        return hmm.by_group(chain.initial @ chain.after(hmm.steps_in(_spelt(steps))))
 
     def stationary(self) -> Floats:
         """The long-run share of time in each state."""
@@ -191,8 +280,22 @@ class Model:
     def _steps(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None
     ) -> Steps:
-        source = self._source(data, entity, time, label)
-        return arrange(self._hmm, source.settings, source.whole())
+        with _naming_arguments():
+            source = self._source(data, entity, time, label)
+            return arrange(self._hmm, source.settings, source.whole())
+
+
+@contextmanager
+def _naming_arguments() -> Iterator[None]:
+    """What is shared with the command line speaks of its options."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(re.sub(r"(?<![\w'-])--([a-z]+)", r"\1=", str(error))) from None
+
+
+def _spelt(duration: object) -> str:
+    return f"{duration.total_seconds():f}s" if isinstance(duration, timedelta) else str(duration)
 
 
 def _columns(data: Data, *, wants_time: bool) -> dict[str, Any]:

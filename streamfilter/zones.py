@@ -41,3 +41,8 @@ def offsets_of(zone: tzinfo | None) -> tuple[list[float], list[float]]:
             changes.append(change * SECOND)
             offsets.append(offset(change))
     return changes, offsets
+
+
+def name_of(zone: tzinfo) -> str:
+    """As `find_zone` takes it."""
+    return str(zone).removeprefix("UTC") or "UTC"

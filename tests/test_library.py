@@ -1,4 +1,5 @@
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,36 @@ def test_the_kernels_run_as_plain_python(tmp_path):
     plain = cli(*arguments, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     compiled = cli(*arguments)
     assert (plain.stdout, plain.stderr) == (compiled.stdout, compiled.stderr)
+
+
+def an_office(days=4):
+    random, minutes = np.random.default_rng(0), np.arange(days * 288)
+    busy = np.repeat(random.random(len(minutes) // 12) < 0.4, 12)
+    # Neither switch says anything alone.
+    one = random.random(len(minutes)) < 0.5
+    table = {"one": one, "other": one ^ busy, "co2": random.normal(500 + 20 * busy, 60).round()}
+    times = pd.date_range("2026-03-02", periods=len(minutes), freq="5min")
+    return pd.DataFrame(table | {"busy": np.where(busy, "yes", "no")}, times)
+
+
+def test_learn_equals_the_command_line_and_a_tracker_equals_both(run):
+    table = an_office()
+    table.rename_axis("time").to_csv("office.csv")
+    assert "a forest that" in run(
+        "fit", "office.csv", "--label", "busy", "--step", "5m", "-o", "m.yaml"
+    )
+    model = Model.learn(table, label="busy", step="5m")
+    offline = model.filter(table, frame=True)
+    assert offline.to_numpy() == pytest.approx(Model.load("m.yaml").filter(table))
+    assert model.evaluate(table, label="busy")["accuracy"] > 0.95
+    tracker, live = pickle.loads(pickle.dumps(model)).tracker(), []
+    for i, (time, row) in enumerate(table[["one", "other", "co2"]][:200].iterrows()):
+        tracker = pickle.loads(pickle.dumps(tracker)) if i == 100 else tracker
+        live.append(tracker.update(row, time=time, entity="desk")["belief"]["yes"])
+    assert live == pytest.approx(offline["yes"][:200].tolist(), abs=1e-6)
+
+
+def test_errors_name_arguments():
+    with pytest.raises(ValueError, match="label=") as error:
+        Model.learn({"x": [1.0, 2.0]})
+    assert "--" not in str(error.value)

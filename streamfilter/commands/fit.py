@@ -2,18 +2,17 @@
 
 from argparse import Namespace
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from streamfilter.commands.data_options import load_subject, open_data, source_of
+from streamfilter.commands.data_options import load_subject, open_data
+from streamfilter.data.source import TIME_NAMES
 from streamfilter.data.tables import reading
 from streamfilter.documents import load_yaml
 from streamfilter.errors import UserError, at, in_file
 from streamfilter.hmm.model import Hmm
-from streamfilter.learning.fit import fit
-from streamfilter.learning.guessing import blank_model
+from streamfilter.learning.fit import fit, verdict
 from streamfilter.learning.model_file import write_config, write_model
 from streamfilter.learning.request import Request
 from streamfilter.offline.explain import explain
@@ -34,21 +33,22 @@ def main(options: Namespace) -> None:
     with reading(options.data):
         sensors = list(subject.model.channels) if subject else options.sensors or []
         table, said = open_data(options, sensors, subject.inputs if subject else [])
-        if table.is_history and not (subject or options.step):
-            raise UserError("has readings only when they change, so add --step, such as --step 1m")
-        start = request.start or blank_model(
-            table, said, options.states, options.sensors, options.step
-        )
-        document = fit(partial(source_of, table, said, settings=request.settings), start, request)
+        if (request.step or (subject and subject.model.step)) and not (
+            said.time or table.find(*TIME_NAMES)
+        ):
+            raise UserError("the model has a `step`, so name the column of times with --time")
+        document = fit(table, said, request)
     if subject and options.as_config:
         write_config(options.model, subject.filter, document, options.output)
     else:
         write_model(document, options.output)
     score, steps = document["fit"]["log_likelihood"], document["fit"]["steps"]
-    print(f"Wrote {options.output}: log-likelihood {score} over {steps:,} steps.")
     model = Hmm.from_document(document)
     settings = msgspec.structs.replace(request.settings, horizons={})  # the step may have changed
     print(*explain(model, settings), sep="\n")
+    print(f"Wrote {options.output}: log-likelihood {score} over {steps:,} steps.")
+    for line in verdict(document["fit"]):
+        print(line)
 
 
 def _check_output(path: Path, config: Path | None) -> None:

@@ -137,7 +137,7 @@ class Source:
             if (
                 stamps is None and model.context
             ):  # signals need an order; a row is a step, or a second
-                stamps = _count_off(entities, counts) * (model.step or SECOND)
+                stamps = count_off(entities, counts) * (model.step or SECOND)
             yield Rows(entities, stamps, values, labels, marks)
 
     def whole(self) -> Rows:
@@ -178,7 +178,7 @@ class Source:
         return np.full(len(chunk.lines), code(self.options.default_entity))
 
 
-def _count_off(entities: Ints, counts: Counter[int]) -> Floats:
+def count_off(entities: Ints, counts: Counter[int]) -> Floats:
     """Each row's position among its entity's, going on from `counts`."""
     positions = np.empty(len(entities))
     for row, entity in enumerate(entities.tolist()):

@@ -115,6 +115,7 @@ def _signals(model: Hmm, edges: list[float], *, for_forecasts: bool) -> Table[Si
     """Their edges are added to `edges`."""
     signals, rules = model.context.signals, model.context.rules
     scoring = {} if for_forecasts else {name: s for s in model.sensors for name in s.names}
+    using = [] if for_forecasts else [sensor for sensor in model.sensors if sensor.uses]
     tested = {name for rule in rules for name in rule.tests}
     sources: set[str] = set()
     table = Signal.table(len(signals))
@@ -131,10 +132,13 @@ def _signals(model: Hmm, edges: list[float], *, for_forecasts: bool) -> Table[Si
         elif channel and channel.sensor.reduce not in ("changed", "count"):
             row.watched = channel.column if signal.operation in ("changed", "rose") else -1
 
-        thresholds = scoring[name].thresholds() if name in scoring else np.empty(0)
+        scorers = [s for s in using if name in s.uses] + (
+            [scoring[name]] if name in scoring else []
+        )
+        thresholds = [sensor.thresholds_of(name) for sensor in scorers]
         needs_memory = signal.operation in AVERAGES and not for_forecasts
-        row.is_exact = thresholds is None or needs_memory or name in sources
-        own = set() if thresholds is None else set(thresholds.tolist())
+        row.is_exact = any(each is None for each in thresholds) or needs_memory or name in sources
+        own = {edge for each in thresholds if each is not None for edge in each.tolist()}
         for low, high in (part for rule in rules for part in rule.tests.get(name, ())):
             own |= {low, math.nextafter(high, math.inf)}
         row.edges_start, row.edges_end = len(edges), len(edges) + len(own)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamfilter.errors import UserError, at
+from streamfilter.errors import UserError, at, unknown
 from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.dead_rules import check_rules
 from streamfilter.hmm.measurement import Measurement
@@ -101,6 +101,12 @@ def read_context(
                 )
         check_rules(rules, subjects)
     used = {signal.source for signal in signals} | {name for rule in rules for name in rule.tests}
+    for sensor in sensors:
+        used.update(sensor.uses)
+        for name in sensor.uses:
+            if name not in subjects:
+                with at("sensors", sensor.name, "of"):
+                    raise unknown("reading, sensor or signal", name, subjects)
     for reading in readings:
         if reading.name not in used:
             problem = "no signal or rule uses it; use it, make it a sensor, or remove it"
@@ -127,7 +133,7 @@ def _check_sensors_of(signals: Sequence[Signal], sensors: Sequence[Sensor]) -> N
     for sensor in sensors:
         names = [name for name in sensor.names if name in sorts]
         with at("sensors", sensor.name):
-            if names == sensor.names and (sensor.spec.hold or sensor.spec.reduce):
+            if names and names == sensor.names and (sensor.spec.hold or sensor.spec.reduce):
                 raise UserError("scores a signal, so `hold` and `reduce` belong to its source")
             for name in names:
                 fits = sort_of(sensor) in (sorts[name], Sort.NUMBER)

@@ -7,7 +7,7 @@ import numpy as np
 from streamfilter.hmm.chain import log
 from streamfilter.hmm.forward import filter_sequences
 from streamfilter.hmm.hindsight import best_paths, smooth_sequences
-from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 
 NO_RULES = np.empty(0, np.int64)
@@ -30,11 +30,11 @@ class Sequences(NamedTuple):
         stop = min(stop, len(self.values))
         return self.select(slice(start, stop), np.unique(np.clip(self.bounds, start, stop)) - start)
 
-    def without(self, start: int, stop: int) -> "Sequences":
-        """What follows the gap begins a new sequence."""
-        bounds = self.bounds - np.clip(self.bounds - start, 0, stop - start)
-        kept = np.delete(np.arange(len(self.values)), slice(start, stop))
-        return self.select(kept, np.union1d(bounds, [start]))
+    def only(self, is_kept: Flags) -> "Sequences":
+        """What follows a gap begins a new sequence."""
+        kept = np.flatnonzero(is_kept)
+        begins = (np.diff(kept, prepend=-2) > 1) | np.isin(kept, self.bounds)
+        return self.select(kept, np.append(np.flatnonzero(begins), len(kept)))
 
 
 class Inference(NamedTuple):

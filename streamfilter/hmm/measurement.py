@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -11,7 +12,15 @@ from streamfilter.documents import Section
 from streamfilter.durations import parse_duration
 from streamfilter.errors import UserError, at, quoted
 from streamfilter.hmm.jit import Floats
-from streamfilter.hmm.values import LARGEST, MISSING, MISSING_WORDS, BadValue, number, word
+from streamfilter.hmm.values import (
+    ANY_OTHER,
+    LARGEST,
+    MISSING,
+    MISSING_WORDS,
+    BadValue,
+    number,
+    word,
+)
 
 Reduce = Literal["last", "any", "min", "max", "mean", "changed", "count"]
 JsonNumber = Annotated[float, msgspec.Meta(ge=-LARGEST, le=LARGEST)]
@@ -23,6 +32,8 @@ TRUTH = dict.fromkeys(("true", "on", "yes", "1"), 1.0) | dict.fromkeys(
 class MeasurementSpec(Section, kw_only=True, tag_field="type"):
     hold: str | None = None
     reduce: Reduce | None = None
+    range: list[float] = []
+    missing_values: list[str] = []
 
 
 class Channel(NamedTuple):
@@ -61,6 +72,11 @@ class Measurement:
         if self.reduce not in self.reducers:
             choices = ", ".join(self.reducers)
             raise UserError(f"{self.reduce} does not suit this type; use {choices}", "reduce")
+        self.range, self._missing = spec.range, set(map(word, spec.missing_values))
+        if spec.range and (self.native is not JsonNumber or np.diff(spec.range).tolist() <= [0]):
+            raise UserError("is for numbers, and is written like [-40, 125]", "range")
+        if len(spec.range) > 2:
+            raise UserError("takes the lowest and the highest value", "range")
 
     def read(self, spec: Any) -> None:
         """Check the parameters and keep them."""
@@ -79,8 +95,18 @@ class Measurement:
         """One channel's parsed value, as JSON that would be parsed to it."""
         return self.words[int(values[0])] if self.words else float(values[0])
 
+    def _if_meant(self, parse: Callable[[object], Any], value: object) -> Any:
+        is_listed = not isinstance(value, dict | list) and word(value) in self._missing
+        if is_listed or (self.range and not self.range[0] <= number(value) <= self.range[1]):
+            return parse(None)
+        return parse(value)
+
     def channel(self, name: str, column: int, evidence: int) -> Channel:
         parse, native = (identity, None) if self.reduce == "count" else (self.parse, self.native)
+        if self.range or self._missing:
+            parse, native = partial(self._if_meant, parse), None
+        if self.range and not self._missing and self.reduce != "count":
+            native = Annotated[float, msgspec.Meta(ge=self.range[0], le=self.range[1])]
         return Channel(name, self, column, evidence, self.width // len(self.names), parse, native)
 
 
@@ -100,6 +126,8 @@ class TrueOrFalse(Measurement):
         meaning = MISSING if value is None else self._meanings.get(word(value))
         if meaning is not None:
             return meaning
+        if ANY_OTHER in self._meanings and self.reduce != "changed":
+            return self._meanings[ANY_OTHER]
         if self.reduce == "changed":  # a counter or a dial changes too
             return number(value)
         raise BadValue(f"{quoted(value)} is neither true nor false")

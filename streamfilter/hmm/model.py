@@ -15,7 +15,7 @@ from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.links import links_of, step_matrix
 from streamfilter.hmm.measurement import Channel
 from streamfilter.hmm.moves import moves_document, read_chain
-from streamfilter.hmm.parameters import Numbers, distribution
+from streamfilter.hmm.parameters import Numbers, check_probability, distribution
 from streamfilter.hmm.phases import in_phases, phase_counts
 from streamfilter.hmm.sensors import TYPES
 from streamfilter.hmm.sensors.base import Sensor, SensorSpec
@@ -37,6 +37,7 @@ class ModelSpec(ContextSpec, kw_only=True):
     groups: dict[str, list[str]] = {}
     initial: Numbers | None = None
     step: str | None = None
+    doubt: float = 0.0
     sensors: dict[str, AnySensorSpec] | None = None
     fit: dict[str, Any] | None = None
 
@@ -53,6 +54,7 @@ class Hmm:
     sensors: tuple[Sensor, ...]
     step: float = 0.0  # its duration; 0 where each message is a step
     context: Context = field(default_factory=Context)
+    doubt: float = 0.0  # the share of a belief that each step takes back to `initial`
 
     @classmethod
     def from_document(cls, document: Any) -> "Hmm":
@@ -86,7 +88,8 @@ class Hmm:
             initial = distribution(uniform if spec.initial is None else spec.initial, states)
         chain = read_chain(spec, initial, states, step)
         context = read_context(spec, sensors, chain, states, step)
-        model = cls(states, chain, tuple(sensors), step, context)
+        check_probability(spec.doubt, "doubt")
+        model = cls(states, chain, tuple(sensors), step, context, spec.doubt)
         if model.size > MAX_STATES:
             problem = f"these spreads take {model.size:,} phases, and the limit is {MAX_STATES:,}"
             raise UserError(f"{problem}; widen them", "dwell")
@@ -188,8 +191,9 @@ class Hmm:
 
     @cached_property
     def transitions(self) -> Floats:
-        """Between hidden states, by rule."""
-        return np.array(list(map(step_matrix, self.hidden_chains)))
+        """That move a belief: between hidden states, by rule. Forecasts do without `doubt`."""
+        moves = np.array(list(map(step_matrix, self.hidden_chains)))
+        return np.asarray((1 - self.doubt) * moves + self.doubt * self.hidden.initial)
 
     @cached_property
     def links(self) -> Ints:
@@ -217,8 +221,14 @@ class Hmm:
         """Rows by hidden states, from rows of evidence."""
         scores = np.zeros((len(evidence), len(self.states)))
         for sensor, column in self.placed:
-            sensor.add_log_likelihood(evidence, column, scores)
+            sensor.add_log_likelihood(*self.shown_to(sensor, column, evidence), scores)
         return self.for_phases(scores)
+
+    def shown_to(self, sensor: Sensor, column: int, evidence: Floats) -> tuple[Floats, int]:
+        """The table that a placed sensor scores, and its first column in that."""
+        if not sensor.uses:
+            return evidence, column
+        return evidence.take([self.columns[name] for name in sensor.uses], axis=1), 0
 
     def for_phases(self, scores: Floats) -> Floats:
         return scores if self.size == len(self.states) else scores.take(self.state_of, axis=-1)
@@ -244,6 +254,7 @@ class Hmm:
             "groups": states.groups,
             "initial": {name: share for name, share in initial if share or not states.groups},
             "step": self.step and exact_duration(self.step),
+            "doubt": self.doubt,
         }
         document = {key: part for key, part in document.items() if part}
         document |= moves_document(self.chain, states, self.step)

@@ -91,7 +91,7 @@ def check_probability(value: float, *keys: str) -> None:
 
 def percent(share: float) -> str:
     """Never rounded to a certainty."""
-    decimals = next((d for d in range(1, 5) if min(share, 1 - share) >= 10 ** -(d + 2) / 2), 0)
+    decimals = next((d for d in range(1, 5) if min(share, 1 - share) >= 10 ** -(d + 2) * 0.95), 0)
     is_rounded = not decimals and min(share, 1 - share) > 1e-12
     return f"{'almost ' if is_rounded else ''}{share:.{decimals}%}"
 

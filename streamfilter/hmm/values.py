@@ -7,6 +7,7 @@ from streamfilter.errors import UserError, quoted, unknown
 
 MISSING = math.nan
 MISSING_WORDS = frozenset({"", "nan", "none", "null", "unknown", "unavailable", "na", "n/a"})
+ANY_OTHER = "*"  # among a sensor's words
 LARGEST = 1e100  # squares and sums of such numbers are still finite
 
 
@@ -76,4 +77,6 @@ class Vocabulary:
             return self._positions[spelling]
         if spelling in MISSING_WORDS:
             return MISSING
+        if ANY_OTHER in self._positions:
+            return self._positions[ANY_OTHER]
         raise BadValue(f"{quoted(value)} is not one of {', '.join(self.names[:12])}")

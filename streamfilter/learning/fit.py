@@ -1,70 +1,155 @@
-"""Learning a model from a table."""
+"""Learning a model from a table: which way, and with what result."""
 
 import logging
-import time
-from collections.abc import Callable
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from streamfilter.data.source import Source
+from streamfilter.data.source import TIME_NAMES, Options, Rows, Source, count_off
+from streamfilter.data.tables import Table
+from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, at
-from streamfilter.hmm.baum_welch import Learned, learn, reestimate_sensors
-from streamfilter.hmm.chain import Chain
-from streamfilter.hmm.inference import Sequences, filtered, smoothed
+from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.discrete import Discrete
+from streamfilter.learning.adjusting import adjust
 from streamfilter.learning.appliance import with_own_times, with_standby, working_state
 from streamfilter.learning.baselines import normal_model
-from streamfilter.learning.calibration import fit_labelled
-from streamfilter.learning.guessing import first_guesses, with_holds
+from streamfilter.learning.choosing import Choice, choose
+from streamfilter.learning.features import HOUR, Evidence, features_of, with_signals
+from streamfilter.learning.guessing import blank_model, with_holds
 from streamfilter.learning.model_file import rounded
+from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
 from streamfilter.learning.stages import with_stages
+from streamfilter.learning.unlabelled import learn_states
 from streamfilter.learning.wear import learn_wear, wear_model
 from streamfilter.offline.steps import arrange
+from streamfilter.zones import name_of
 
 log = logging.getLogger(__name__)
 
-TRIAL_STEPS, TRIAL_ITERATIONS = 50_000, 30
+ROUNDING_WORK = 400_000  # steps times states
+MOST_LABELLED_STEPS = 200_000
 
 
-def fit(source_for: Callable[[Hmm], Source], start: Hmm, request: Request) -> dict[str, Any]:
-    """The learned model as a document, with a record of the fit. `start` may be a blank one."""
-    source = source_for(start)
-    rows = source.whole()
+class Data:
+    """A table, oldest row first, as whichever model needs it."""
+
+    def __init__(self, table: Table, options: Options, request: Request) -> None:
+        self.table, self.options, self.settings = table, options, request.settings
+
+    def rows(self, model: Hmm) -> Rows:
+        source = Source(self.table, model, self.settings, self.options)
+        rows, self.rules = source.whole(), source.settings
+        stamps = rows.stamps if source.time else self._unused_times(model)
+        if stamps is None or rows.marks is not None or (np.diff(stamps) >= 0).all():
+            return rows
+        order = np.argsort(stamps, kind="stable")
+        rows = Rows._make(None if part is None else part[order] for part in rows)
+        return (
+            rows
+            if source.time or rows.stamps is None
+            else rows._replace(stamps=_counted(rows, model))
+        )
+
+    def _unused_times(self, model: Hmm) -> Any:
+        if column := self.table.find(*TIME_NAMES):
+            with suppress(UserError):  # then the rows' own order is all there is
+                options = replace(self.options, time=column)
+                return Source(self.table, model, self.settings, options).whole().stamps
+        return None
+
+    def steps(self, model: Hmm, rows: Rows | None = None, *, has_gaps: bool = True) -> Sequences:
+        rows = rows or self.rows(model)
+        return arrange(model, self.rules, rows, for_learning=has_gaps).sequences
+
+
+def _counted(rows: Rows, model: Hmm) -> Any:
+    """Stamps that only count an entity's rows, in their new order."""
+    return count_off(rows.entities, Counter()) * (model.step or SECOND)
+
+
+def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
+    """The learned model as a document, with a record of the fit."""
+    if table.is_history and not (request.start or request.step):
+        raise UserError("has readings only when they change, so add --step, such as --step 1m")
+    start = request.start or blank_model(
+        table, options, request.states, request.sensors, request.step
+    )
+    data = Data(table, options, request)
+    rows = data.rows(start)
     if rows.labels is not None and rows.labels.max() < 0:
         raise UserError(f"no row has a label in the column {request.label!r}")
+    if (ranged := with_ranges(start, rows.values)) is not start:
+        start, rows = ranged, data.rows(ranged)
     if not request.start and start.step and rows.stamps is not None:
         start = with_holds(start, rows.entities, rows.stamps, rows.values)
-    data = arrange(start, source.settings, rows, for_learning=not request.wear).sequences
+    steps = data.steps(start, rows, has_gaps=not (request.wear or request.normal))
+
     working = working_state(start) if rows.labels is None else None
     if working is not None:
-        start, loads = with_own_times(with_standby(start, data), data, working)
+        start, loads = with_own_times(with_standby(start, steps), steps, working)
         if not loads:
-            raise UserError("has no whole load to learn from; record until one has finished")
+            log.warning("the data has no whole load; record until one has finished")
     if request.stages:
         with at("--stages"):
             state = start.published.position(request.stages)
-            return _finished(*with_stages(start, state, source.settings, rows))
-    if request.wear or request.normal:
-        model = (
-            wear_model(start, data)
-            if request.wear
-            else normal_model(start, data, request.normal or 0)
-        )
-        source = source_for(model)
-        data = arrange(model, source.settings, source.whole(), quiet=True).sequences
-        return _finished(learn_wear(model, data) if request.wear else model, data)
+            return _finished(*with_stages(start, state, data.rules, rows))
+    if request.normal:
+        model = normal_model(start, steps, request.normal)
+        return _finished(model, data.steps(model, has_gaps=False))
+    if request.wear:
+        steps = data.steps(model := wear_model(start, steps), has_gaps=False)
+        return _finished(learn_wear(model, steps), steps)
     if working is not None:
-        return _finished(start, data)
-    return _fit_states(start, data, request, is_blank=not request.start)
+        return _finished(start, steps)
+    if rows.labels is None:
+        learned = learn_states(start, steps, request)
+        return _finished(learned.model, steps, iterations=learned.iterations)
+    if request.start:
+        return _judged(adjust(start, steps), steps, request)
+    evidence = _evidence(start, data, len(steps.values))
+    choice = choose(start, evidence, request)
+    if choice.model.context.reads_clock and evidence.timezone == "UTC":
+        log.info("the model's hours are in UTC; if the data's times are local, add --timezone")
+    return _judged(choice, evidence.for_model(choice.model), request)
+
+
+def _evidence(blank: Hmm, data: Data, count: int) -> Evidence:
+    features, zone = features_of(blank, count), name_of(data.options.zone)
+    if data.rules.late is None:  # it has no times
+        features.pop(HOUR, None)
+    rich = with_signals(blank.document(), features, zone, every=True)
+    steps = data.steps(rich)
+    last = int(np.flatnonzero(np.array(steps.labels) >= 0)[-1]) + 1
+    if last > MOST_LABELLED_STEPS:
+        log.info("learning from the last %s steps", f"{MOST_LABELLED_STEPS:,}")
+        steps = steps.part(last - MOST_LABELLED_STEPS, last)
+    return Evidence(features, zone, rich.columns, steps)
+
+
+def _judged(choice: Choice, steps: Sequences, request: Request) -> dict[str, Any]:
+    loss, constant = choice.loss, choice.constant_loss
+    if loss is not None and constant and loss * min(choice.flattery, 1.5) > 0.98 * constant:
+        problem = (
+            f"the model is no better than a constant, beyond luck: its held-out log loss is "
+            f"{loss:.3f}, and a constant's is {constant:.3f}. The sensors do not predict the labels"
+        )
+        if not request.force:
+            raise UserError(f"{problem}. To have it all the same, add --force")
+        log.warning("%s", problem)
+    scores = {"held_out": loss, "constant": constant, "start": choice.start_loss}
+    record = {f"{key}_log_loss": round(float(x), 4) for key, x in scores.items() if x is not None}
+    labelled = int(np.count_nonzero(np.array(steps.labels) >= 0))
+    return _finished(choice.model, steps, labelled_steps=labelled, chose=choice.what, **record)
 
 
 def _finished(model: Hmm, data: Sequences, **record: Any) -> dict[str, Any]:
     readings = data._replace(labels=None)
-    document = rounded(model, readings.part(0, TRIAL_STEPS * 20 // max(model.size, 20)))
+    document = rounded(model, readings.part(0, ROUNDING_WORK // max(model.size, 8)))
     _, log_likelihood, impossible = filtered(Hmm.from_document(document), readings)
     if impossible:
         log.warning("%d steps were left out, as the start model's zeros rule them out", impossible)
@@ -72,77 +157,15 @@ def _finished(model: Hmm, data: Sequences, **record: Any) -> dict[str, Any]:
     return document | {"fit": {"log_likelihood": round(log_likelihood, 4)} | size | record}
 
 
-def _fit_states(start: Hmm, data: Sequences, effort: Request, *, is_blank: bool) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    if data.labels is not None:
-        learned, loss = fit_labelled(start, data, effort.iterations, is_free=is_blank)
-        record["labelled_steps"] = int(np.count_nonzero(data.labels >= 0))
-        if loss is not None:
-            record["held_out_log_loss"] = round(loss, 4)
-    else:
-        guess = _best_start(start, data, effort) if is_blank else start
-        learned = learn(guess, data, effort.iterations, progress=_Progress())
-    if learned.iterations == effort.iterations:
-        log.warning(
-            "it was still improving after %d iterations; see --iterations", effort.iterations
-        )
-    return _finished(_hedged(learned.model, data), data, iterations=learned.iterations, **record)
-
-
-def _hedged(model: Hmm, data: Sequences) -> Hmm:
-    """A value that n steps never showed gets half a reading in n, not next to nothing."""
-    if not any(isinstance(sensor, Discrete) for sensor in model.sensors):
-        return model
-    steps = model.by_state(smoothed(model, data).beliefs.sum(axis=0))
-    sensors = (s.hedged(steps) if isinstance(s, Discrete) else s for s in model.sensors)
-    return replace(model, sensors=tuple(sensors))
-
-
-def _best_start(blank: Hmm, data: Sequences, effort: Request) -> Hmm:
-    sample = _spread_sample(data)
-    trials: list[Learned] = []
-    for guess in first_guesses(blank, sample, effort.starts, effort.seed):
-        trials.append(learn(guess, sample, TRIAL_ITERATIONS))
-        log.info(
-            "start %d of %d: log-likelihood %.2f",
-            len(trials),
-            effort.starts,
-            trials[-1].log_likelihood,
-        )
-    best = max(trials, key=lambda trial: trial.log_likelihood).model
-    return _sorted(best, sample)
-
-
-def _spread_sample(data: Sequences) -> Sequences:
-    """Stretches from all through the data, as a rare state may show only late."""
-    if len(data.values) <= TRIAL_STEPS:
-        return data
-    length = TRIAL_STEPS // 100
-    starts = np.linspace(0, len(data.values) - length, 100).astype(np.int64)
-    steps = (starts[:, None] + np.arange(length)).ravel()
-    bounds = np.union1d(np.arange(101) * length, np.flatnonzero(np.isin(steps, data.bounds)))
-    return Sequences(data.values[steps], bounds)
-
-
-def _sorted(model: Hmm, data: Sequences) -> Hmm:
-    """Number the states by their first sensor's level."""
-    beliefs = smoothed(model, data).beliefs
-    seen = ~np.isnan(data.values[:, 0])
-    order = np.argsort(data.values[seen, 0] @ beliefs[seen] / (beliefs[seen].sum(axis=0) + 1e-12))
-    chain, grid = model.chain, np.ix_(order, order)
-    initial = np.full(len(order), 1 / len(order))
-    chain = Chain(
-        initial, chain.transitions[grid], None if chain.rates is None else chain.rates[grid]
-    )
-    sensors = reestimate_sensors(model, data.values, np.ascontiguousarray(beliefs[:, order]))
-    return replace(model, chain=chain, sensors=sensors)
-
-
-class _Progress:
-    def __init__(self) -> None:
-        self._said_at = -np.inf
-
-    def __call__(self, iteration: int, log_likelihood: float) -> None:
-        if time.monotonic() > self._said_at + 1:
-            self._said_at = time.monotonic()
-            log.info("iteration %d: log-likelihood %.4f", iteration, log_likelihood)
+def verdict(record: dict[str, Any]) -> list[str]:
+    """What a labelled fit chose, and how well that does."""
+    lines = [f"It chose {record['chose']}."] if "chose" in record else []
+    names = {"held_out": "the new model", "start": "START", "constant": "a constant"}
+    scores = [
+        f"{record[key]:.3f} for {name}"
+        for part, name in names.items()
+        if (key := f"{part}_log_loss") in record
+    ]
+    return lines + [
+        f"Log loss on held-out stretches, lower is better: {', '.join(scores)}."
+    ] * bool(scores)

@@ -85,6 +85,7 @@ def blank_model(
     if not sensors and not label:
         raise UserError("has no column that looks like a sensor; name them with --sensors")
     sensors = dict(sorted(sensors.items(), key=lambda item: item[1]["type"] != "gaussian"))
+    log.info("using the columns %s; choose others with --sensors", ", ".join(sensors) or "(none)")
     document: dict[str, Any] = {"states": states, "sensors": sensors}
     if step:
         stay = format_duration(20 * parse_duration(step)) if len(states) > 1 else "forever"
@@ -128,7 +129,7 @@ def _sensor(
         return None if is_name else {"type": "categorical", "p": shares}
     numbers = numbers[np.isfinite(numbers)]
     changes = np.diff(numbers) if len(numbers) > 1 else np.zeros(1)
-    if (changes == 1).all() and len(numbers) > 5 and not is_chosen:  # a row number
+    if (changes == 1).mean() > 0.9 and len(numbers) > 5 and not is_chosen:  # it counts rows
         return None
     mean = float(numbers.mean())
     # Poisson noise has the variance of its mean. Whole watts and degrees have far more or less.
@@ -158,8 +159,9 @@ def with_holds(model: Hmm, entities: Ints, stamps: Floats, values: Floats) -> Hm
 def first_guesses(blank: Hmm, data: Sequences, count: int, seed: int) -> Iterator[Hmm]:
     """Each comes from clustering the steps, alone or averaged with their neighbours."""
     random, states = np.random.default_rng(seed), len(blank.states)
-    features = _features(blank, data.values)
+    views = [_features(blank, data.values, by_rank=by_rank) for by_rank in (False, True)]
     for attempt in range(count):
+        features = views[attempt % 2]  # by rank, small levels are as far apart as large ones
         window = np.ones(min((1, 3, 9)[attempt % 3], len(features)))
         blurred = np.column_stack(
             [np.convolve(f, window / len(window), "same") for f in features.T]
@@ -168,13 +170,16 @@ def first_guesses(blank: Hmm, data: Sequences, count: int, seed: int) -> Iterato
         yield replace(blank, sensors=reestimate_sensors(blank, data.values, normalised(beliefs)))
 
 
-def _features(model: Hmm, values: Floats) -> Floats:
+def _features(model: Hmm, values: Floats, *, by_rank: bool) -> Floats:
     columns = []
     for sensor, column in model.placed:
         readings = values[:, column]
         seen = readings[~np.isnan(readings)]
         if sensor.words:
             columns += [(readings == code) * 1.0 for code in range(len(sensor.words))]
+        elif len(seen) and by_rank:
+            ranks = np.searchsorted(np.sort(seen), readings) / len(seen)
+            columns.append(np.where(np.isnan(readings), 0, 3.5 * (ranks - 0.5)))
         elif len(seen):
             columns.append(np.nan_to_num((readings - seen.mean()) / (seen.std() or 1)))
     return np.column_stack([np.zeros(len(values)), *columns])

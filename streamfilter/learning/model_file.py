@@ -15,7 +15,7 @@ from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.moves import parse_stay, spell_stay
 
-_EXACT = ("bins", "if")  # given, not learned
+_EXACT = ("bins", "if", "range", "trees")  # given, not learned
 
 
 def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
@@ -108,6 +108,6 @@ def _styled(value: Any) -> Any:
         if isinstance(value, dict)
         else CommentedSeq(items)
     )
-    if not any(isinstance(item, dict | list) for item in items):
+    if not any(isinstance(item, dict | list) or len(str(item)) > 200 for item in items):
         styled.fa.set_flow_style()
     return styled

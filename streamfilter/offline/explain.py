@@ -57,6 +57,8 @@ def explain(model: Hmm, settings: Settings) -> Iterator[str]:
         shown_members = ", ".join(members[:MOST_STATES]) + "…" * (len(members) > MOST_STATES)
         yield f"  Outputs say {group} for {shown_members}."
     yield from explain_context(model)
+    if model.doubt:
+        yield f"  In each step, {percent(model.doubt)} of the belief goes back to `initial`."
     if model.context.rules:
         yield "  Where no rule matches:"
     published = model.published.names

@@ -31,14 +31,16 @@ _SIGNALS = {
 
 def explain_context(model: Hmm) -> Iterator[str]:
     context = model.context
-    for signal in context.signals:
+    for signal in context.signals[:MOST_MOVES]:
         yield f"  The signal {signal.name} is {_signal(model, signal)}."
+    if len(context.signals) > MOST_MOVES:
+        yield f"  There are {len(context.signals) - MOST_MOVES} more signals."
     for number, rule in enumerate(context.rules, 1):
         yield f"  Rule {number}, {rule}{', unless one above matches' * (number > 1)}:"
         yield from (f"      {move}." for move in _moves(model, rule))
     if context.reads_clock:
         yield f"  The clock is that of {context.spec.timezone or 'the machine; see `timezone`'}."
-    used = {name for sensor in model.sensors for name in sensor.names}
+    used = {name for sensor in model.sensors for name in (*sensor.names, *sensor.uses)}
     used |= {name for rule in context.rules for name in rule.tests}
     for signal in context.signals:
         if signal.name not in used | {other.source for other in context.signals}:

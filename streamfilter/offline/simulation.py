@@ -25,6 +25,7 @@ class Simulation:
         self._model, self._random, self._rows = model, random, np.arange(entities)
         self._engine = Engine(model, Settings(max_entities=entities)) if model.context else None
         self._states: Ints | None = None
+        self._moves = np.array([chain.transitions for chain in model.hidden_chains])
         self._values = np.full((entities, model.width), math.nan)
         scored = {name for sensor in model.sensors for name in sensor.names}
         # The model says what a reading does only through a sensor on a signal that is made of it.
@@ -48,7 +49,7 @@ class Simulation:
         if self._states is None:
             chances = np.tile(model.hidden.initial, (count, 1))
         else:  # a rule that hangs on what the state shows can see only the step before
-            chances = model.transitions[self._rules(time, keep=False), self._states]
+            chances = self._moves[self._rules(time, keep=False), self._states]
         self._states = draw(chances, random)
         evidence = sample_values(model, self._states, random)
         for name, channel in model.channels.items():

@@ -96,15 +96,18 @@ def _evidence(active: Filter, row: int, now: float) -> dict[str, Any]:
         )
     evidence = {}
     for sensor, column in model.placed:
-        columns = slice(column, column + sensor.width)
+        columns = [model.columns[name] for name in sensor.uses] or range(
+            column, column + sensor.width
+        )
         in_force = not np.isnan(in_step[columns]).all()
         basis = (in_step if in_force else last_known)[columns]
         own = {name: values.pop(name) for name in sensor.names}
         evidence[sensor.name] = _entry(
-            own.get(sensor.name, own), _pull(model, sensor, basis), in_force
+            own.get(sensor.name, own or None), _pull(model, sensor, basis), in_force
         )
     for name, value in values.items():
-        evidence[name] = _entry(value, None, not np.isnan(in_step[model.columns[name]]))
+        pull = _pull_through_trees(model, name, in_step)
+        evidence[name] = _entry(value, pull, not np.isnan(in_step[model.columns[name]]))
     if rules := model.context.rules:
         evidence[RULE_KEY] = _entry(str(rules[rule - 1]) if rule else None, None, rule > 0)
         evidence[RULE_KEY]["number"] = rule or None
@@ -119,5 +122,21 @@ def _pull(model: Hmm, sensor: Sensor, values: Floats) -> dict[str, float] | None
     (scores,) = model.for_phases(sensor.log_likelihoods(values[None]))
     if np.isnan(values).all() or scores.max() == -np.inf:
         return None
+    return _from_even_odds(model, scores)
+
+
+def _pull_through_trees(model: Hmm, name: str, evidence: Floats) -> dict[str, float] | None:
+    """What a value adds to a forest's vote, with the signals that are made of it."""
+    sensor = next((sensor for sensor in model.sensors if name in sensor.uses), None)
+    if not sensor or np.isnan(evidence[model.columns[name]]):
+        return None
+    family = {name, *(signal.name for signal in model.context.signals if signal.source == name)}
+    values, _ = model.shown_to(sensor, 0, np.array([evidence, evidence]))
+    values[1, [used in family for used in sensor.uses]] = np.nan
+    with_it, without = model.for_phases(sensor.log_likelihoods(values))
+    return _from_even_odds(model, with_it - without)
+
+
+def _from_even_odds(model: Hmm, scores: Floats) -> dict[str, float]:
     likelihoods = model.by_group(np.exp(scores - scores.max())) / np.bincount(model.group_of)
     return dict(zip(model.published.names, normalised(likelihoods).round(6).tolist(), strict=True))

@@ -56,7 +56,7 @@ CASES = {
 CHAIN = {"states": ["a", "b"], "transitions": [[0.95, 0.05], [0.1, 0.9]]}
 
 
-@pytest.fixture(params=sorted(TYPES))
+@pytest.fixture(params=sorted(TYPES.keys() - {"forest"}))  # which receives no values of its own
 def kind(request):
     return request.param
 

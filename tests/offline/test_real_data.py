@@ -147,3 +147,10 @@ def test_an_alarm_without_labels(data, tmp_path):
     score, false_alarms = real_data.alarms(data, tmp_path)
     assert score >= 0.78
     assert false_alarms <= 0.25
+
+
+def test_labelled_fits_beat_a_random_forest(data, tmp_path):
+    scores = [real_data.labelled(data, task, tmp_path) for task in real_data.TASKS]
+    assert scores[0]["accuracy"] >= 0.974
+    assert np.mean([each["accuracy"] for each in scores]) >= 0.895
+    assert np.mean([each["log_loss"] for each in scores]) <= 0.29

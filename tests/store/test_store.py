@@ -212,7 +212,7 @@ def test_a_field_can_be_added_without_a_migration(tmp_path):
     for _ in range(2):
         with closing(Kept(path, plan())) as kept:
             assert everything(kept.bench, T0) == {
-                name: b | {"surprise": 0} for name, b in expected.items()
+                name: b | {"surprise": 0, "since": None} for name, b in expected.items()
             }
             kept.commit()
 

@@ -1,5 +1,7 @@
 """Scores on the real data, through the command line. Tests and benchmarks share them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 
@@ -77,3 +79,29 @@ def alarms(data, folder):
     beliefs = json_lines(cli("replay", folder / "normal.yaml", folder / "all.csv").stdout)
     said, truth = np.array([b["state"] == "abnormal" for b in beliefs])[is_later], truth[is_later]
     return 2 * (said & truth).sum() / (said.sum() + truth.sum()), said[~truth].mean()
+
+
+# Each task's training and test files, its label, its step, and any choice of sensors.
+TASKS = {
+    "occupancy": ("occupancy/datatraining.txt", "occupancy/datatest.txt", "Occupancy", "1m", None),
+    "the same without light": (
+        *("occupancy/datatraining.txt", "occupancy/datatest.txt", "Occupancy", "1m"),
+        "Temperature,Humidity,CO2,HumidityRatio",
+    ),
+    "robod room 1": ("robod/room1-train.csv", "robod/room1-test.csv", "label", "5m", None),
+    "robod room 2": ("robod/room2-train.csv", "robod/room2-test.csv", "label", "5m", None),
+    "kasteren": ("kasteren/train.csv", "kasteren/test.csv", "label", "1m", None),
+    "skab": ("skab/train.csv", "skab/test.csv", "label", "1s", None),
+}
+
+
+def labelled(data, task, folder, *options):
+    """Fits `model.yaml` in the folder. Returns its scores on the test part."""
+    train, test, label, step, sensors = TASKS[task]
+    options += ("--sensors", sensors) if sensors else ()
+    cli(
+        "fit", data / train, "--label", label, "--step", step, *options, "-o", folder / "model.yaml"
+    )
+    return json.loads(
+        cli("evaluate", folder / "model.yaml", data / test, "--label", label, "--json").stdout
+    )

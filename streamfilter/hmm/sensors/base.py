@@ -1,6 +1,7 @@
 """What every sensor type provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -24,6 +25,7 @@ class Sensor(Measurement, ABC):
     """Turns values into a log-likelihood for each state."""
 
     Spec: ClassVar[type[SensorSpec]]
+    uses: Sequence[str] = ()  # others' values, which it is shown in place of any of its own
 
     def __init_subclass__(cls) -> None:
         if "Spec" in vars(cls):
@@ -62,6 +64,10 @@ class Sensor(Measurement, ABC):
     def thresholds(self) -> Floats | None:
         """If it scores a number only by which of these it is between."""
         return None
+
+    def thresholds_of(self, name: str) -> Floats | None:
+        """The same, of one of its names or of those that it uses."""
+        return self.thresholds()
 
     def typical(self) -> Floats:
         """A few rows of values that between them speak for each state."""

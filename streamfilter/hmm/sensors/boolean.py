@@ -31,4 +31,9 @@ class Boolean(TrueOrFalse, Discrete):
         return {"p": table[:, 1].tolist()}
 
     def describe(self, state: int) -> str:
-        return f"true {percent(self.table[state, 1])} of the time"
+        chance = percent(self.table[state, 1])
+        return (
+            f"changes in {chance} of steps"
+            if self.reduce == "changed"
+            else f"true {chance} of the time"
+        )
