@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> int:
     if options.command == "run":
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
-        command = _load(options.command)
+        command = _load(options.command, vars(options))
         command.main(options)
         sys.stdout.flush()
     except UserError as error:
@@ -43,10 +43,10 @@ def main(arguments: list[str] | None = None) -> int:
     return 0
 
 
-def _load(command: str) -> ModuleType:
+def _load(command: str, options: dict[str, object]) -> ModuleType:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small; idle threads spin
     gc.disable()  # loading modules leaves no garbage to find
-    if command in UNCOMPILED:
+    if command in UNCOMPILED and not options.get("live"):
         from streamfilter.hmm import jit
 
         jit.never_compile()
@@ -79,7 +79,10 @@ def parser() -> argparse.ArgumentParser:
     add("preset", choices=PRESETS)
     add("-o", "--output", type=Path, metavar="FILE", help="default: PRESET.yaml")
 
-    command("check", "validate a config or model and say what it implies", "file")
+    add = command("check", "validate a config or model and say what it implies", "file")
+    add("--live", action="store_true", help="listen too, and say what each input matched")
+    add("--duration", default="10s", help="of the listening (default: 10s)")
+
     command("run", "run the daemon", "config")
     command("kafka", "run one worker of a Kafka consumer group", "config")
 
@@ -111,6 +114,11 @@ def parser() -> argparse.ArgumentParser:
     add("--filter", metavar="NAME", help="if the config has several")
     add("--duration", help="stop after this long")
 
+    add = command("export", "write the history as a data file, with its labels", "config")
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help=".csv or .jsonl")
+    add("--filter", metavar="NAME", help="if the config has several")
+    add("--since", metavar="DURATION", help="only the last so long, such as 7d")
+
     add = command("replay", "print one belief for each row of a table", "model", "data")
     add("--predict", type=_names, metavar="1,10", help="horizons")
     add("--reach", type=_names, metavar="STATE", help="add the chance of a visit by each horizon")
@@ -119,8 +127,11 @@ def parser() -> argparse.ArgumentParser:
     add("--viterbi", action="store_true", help="add `best`, the state on the best path")
     add("--changes", action="store_true", help="print each change of state, not each belief")
     add("--plot", type=Path, metavar="FILE", help="also draw a picture (.png, .svg, .pdf)")
+    add("--plot-entity", metavar="NAME", help="default: the first")
+    add("--from", dest="start", metavar="DATE", help="where the picture begins")
+    add("--to", dest="end", metavar="DATE", help="where it ends")
 
-    add = command("fit", "learn a model from a table", "data")
+    add = command("fit", "learn a model from a table, or from a config's history", "data")
     add("-o", "--output", type=Path, required=True, metavar="MODEL")
     add("--model", type=Path, metavar="START", help="gives the types, `step` and first guess")
     add("--states", type=_at_least(1), metavar="N", help="how many, where there is no START")

@@ -9,6 +9,7 @@ import msgspec
 
 from streamfilter.documents import Section, convert, expand_environment, load_yaml, path_beside
 from streamfilter.errors import UserError, at, in_file, quoted, unknown
+from streamfilter.history.settings import HistorySpec, Limits, read_limits
 from streamfilter.hmm.model import Hmm, ModelSpec
 from streamfilter.machine import memory_size
 from streamfilter.messages.costs import allot
@@ -40,6 +41,7 @@ class ConfigSpec(Section, kw_only=True):
     http: str = "127.0.0.1:9464"
     http_hosts: list[str] = []
     store: str = "streamfilter.db"
+    history: bool | HistorySpec = True
     prefix: str = "streamfilter"
     metrics: MetricsSpec = msgspec.field(default_factory=MetricsSpec)
     kafka: KafkaSpec | None = None
@@ -57,6 +59,7 @@ class Config:
     metric_entities: int
     kafka: KafkaSpec | None
     plans: dict[str, Plan]
+    history: Limits | None
 
     def plan(self, name: str | None) -> Plan:
         """The named filter, or the only one."""
@@ -117,6 +120,9 @@ def _read_config(document: Any, path: Path) -> Config:
         http = parse_address(spec.http)
     with at("store"):
         store = path_beside(folder, spec.store)
+    with at("history"):
+        kept = spec.history if isinstance(spec.history, HistorySpec) else HistorySpec()
+        history = read_limits(kept) if spec.history else None
     return Config(
         path,
         broker,
@@ -127,6 +133,7 @@ def _read_config(document: Any, path: Path) -> Config:
         spec.metrics.max_entities,
         spec.kafka,
         plans,
+        history,
     )
 
 

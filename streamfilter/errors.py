@@ -57,7 +57,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
 
 def quoted(value: object, limit: int = 80) -> str:
     """Someone else's value, short and on one line."""
-    text = repr(value[:limit] if isinstance(value, str | bytes) else value)
+    value = value[:limit].decode(errors="replace") if isinstance(value, bytes) else value
+    text = repr(value[:limit] if isinstance(value, str) else value)
     return text if len(text) <= limit else text[:limit] + "…"
 
 

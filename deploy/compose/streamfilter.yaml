@@ -16,5 +16,6 @@ filters:
         time: time
     predict: [1m, 5m]
     reach: [failed]
+    until: [failed]
     switch_at: 0.8
     stale_after: 1m

@@ -9,16 +9,27 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
+from contextlib import closing
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
+import numpy as np
+
+from streamfilter.clock import now
 from streamfilter.commands.init import EXAMPLES
-from streamfilter.commands.simulate import simulate
+from streamfilter.commands.simulate import rounds_of, simulate
 from streamfilter.config import Config, load_config, parse_address
 from streamfilter.daemon.daemon import run_daemon
+from streamfilter.durations import HOUR
 from streamfilter.errors import UserError, at, missing_extra
+from streamfilter.history.keeper import Keeper
+from streamfilter.messages.pipeline import Pipeline
+from streamfilter.messages.router import Messages
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.one_off import one_off_client
+from streamfilter.mqtt.session import Receipt
+from streamfilter.store.store import Store
 
 try:
     import amqtt.broker
@@ -26,6 +37,7 @@ except ImportError:
     raise missing_extra("demo") from None
 
 HOST = "127.0.0.1"
+PAST = HOUR
 ROOMS = ["kitchen", "office", "lounge", "bedroom"]
 
 
@@ -45,7 +57,29 @@ def main(options: Namespace) -> None:
             http=(host, http_port or _free(0)),
             store=Path(folder) / "demo.db",
         )
+        _invent_a_past(config)
         asyncio.run(_demo(config))
+
+
+def _invent_a_past(config: Config) -> None:
+    """So that the page has something to show at once."""
+    store, ended = Store(config.store), now()
+    with closing(store.database):
+        engines, _ = store.adopt(config.plans, 0)
+        keeper = Keeper(store.database.kept_in_history)
+        keeper.adopt(config.history, engines, ended)
+        pipeline = Pipeline(keeper.note)
+        pipeline.load((plan, engines[name]) for name, plan in config.plans.items())
+        for plan in config.plans.values():
+            rounds = rounds_of(plan, ROOMS, np.random.default_rng(), repeat(0.0))
+            for moment, messages in zip(
+                np.arange(ended - PAST, ended, plan.model.step), rounds, strict=False
+            ):
+                topics, payloads = map(list, zip(*messages, strict=True))
+                flags = [False] * len(topics)
+                pipeline.receive(Messages(topics, payloads, flags, flags), float(moment))
+        writes = store.collect(Receipt(None, [], 0, None, 0, {}), [], ended, exact=True)
+        store.database.write([*writes, *keeper.collect(ended)])
 
 
 def _free(port: int) -> int:

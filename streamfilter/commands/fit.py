@@ -3,10 +3,13 @@
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from streamfilter.commands.data_options import load_subject, open_data
+from streamfilter.commands.export import export
+from streamfilter.config import load_config
 from streamfilter.data.source import TIME_NAMES
 from streamfilter.data.tables import reading
 from streamfilter.documents import load_yaml
@@ -19,6 +22,23 @@ from streamfilter.offline.explain import explain
 
 
 def main(options: Namespace) -> None:
+    if options.data.suffix.lower() not in (".yaml", ".yml"):
+        _fit(options)
+        return
+    config = load_config(options.data)
+    with TemporaryDirectory() as folder:
+        data = Path(folder, "history.csv")
+        _, labels = export(config, config.plan(options.filter), data)
+        if not (labels or options.stages):
+            raise UserError(
+                "the history has no labels yet; send a state's name to an entity's `set` topic"
+            )
+        options.model, options.data = options.model or options.data, data
+        options.label, options.time = "label" if labels else None, "time"
+        _fit(options)
+
+
+def _fit(options: Namespace) -> None:
     subject = load_subject(options) if options.model else None
     if subject and options.sensors:
         with at("--sensors"):

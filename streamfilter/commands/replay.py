@@ -5,9 +5,13 @@ from argparse import Namespace
 
 import msgspec
 
+from streamfilter.clock import now
 from streamfilter.commands.data_options import load_subject, open_source
+from streamfilter.data.source import Source
 from streamfilter.data.tables import reading
 from streamfilter.errors import UserError, at
+from streamfilter.hmm.values import BadValue
+from streamfilter.messages.decoding.stamps import parse_stamp
 from streamfilter.messages.plan import read_horizons, read_targets
 from streamfilter.offline.replay import replay, replay_changes
 
@@ -34,8 +38,21 @@ def main(options: Namespace) -> None:
     with reading(options.data):
         source, rows = open_source(options, subject), None
         if options.plot:
-            plot(source, rows := source.whole(), options.plot)
+            span = [_moment(options, key, source) for key in ("start", "end")]
+            plot(source, rows := source.whole(), options.plot, options.plot_entity, span)
         if options.changes:
             replay_changes(source, rows, sys.stdout.buffer)
         else:
             replay(source, rows, sys.stdout.buffer, smooth=options.smooth, viterbi=options.viterbi)
+
+
+def _moment(options: Namespace, key: str, source: Source) -> float | None:
+    if not (text := getattr(options, key)):
+        return None
+    with at("--from" if key == "start" else "--to"):
+        if not source.time:
+            raise UserError("needs data with times")
+        try:
+            return parse_stamp(text, source.options.zone, now())
+        except BadValue as error:
+            raise UserError(str(error)) from None

@@ -45,7 +45,7 @@ async def simulate(
         # Played faster than life, the steps are stamped as the ones that led up to now.
         gain = max(plan.model.step - pause, 0) / SECOND if steps else 0
         backdating = (gain * (left - 1) for left in itertools.count(steps or 0, -1))
-        rounds = _rounds(plan, entities, random, backdating)
+        rounds = rounds_of(plan, entities, random, backdating)
         for step, messages in enumerate(itertools.islice(rounds, steps)):
             await asyncio.sleep(began + step * pause / SECOND - time.monotonic())
             for topic, payload in messages:
@@ -56,7 +56,7 @@ async def simulate(
         await asyncio.gather(*map(play, itertools.repeat(client), config.plans.values(), randoms))
 
 
-def _rounds(
+def rounds_of(
     plan: Plan, entities: list[str], random: np.random.Generator, backdating: Iterator[float]
 ) -> Iterator[Iterator[tuple[str, bytes]]]:
     """Each step's messages. They are stamped as they are taken."""

@@ -21,6 +21,7 @@ from streamfilter.daemon.writer import Writer
 from streamfilter.durations import SECOND, format_duration
 from streamfilter.engine.gaps import Trust
 from streamfilter.errors import UserError
+from streamfilter.history.keeper import Keeper
 from streamfilter.messages.filter import Outputs
 from streamfilter.messages.pipeline import Pipeline, warm_up
 from streamfilter.messages.publishing.destination import marker_topic, status_topic
@@ -66,6 +67,7 @@ class Daemon:
         self._reloaded: Config | None = None
         self.pipeline = Pipeline(self._publish, store.early)
         self.monitor = Monitor(self.pipeline, self.now, config.metric_entities)
+        self._history = Keeper(store.database.kept_in_history)
         self._writer = Writer(store.database, self.monitor.commits, self.stopping)
         client_id, prefix = config.broker.client_id or store.client_id, config.prefix
         login = Login(client_id, status_topic(prefix), marker_topic(prefix))
@@ -131,6 +133,7 @@ class Daemon:
 
     @_or_exit
     def on_caught_up(self, trust: Trust) -> None:
+        self._history.note_outage(self.pipeline.deaf_since, self.now())
         self.pipeline.catch_up(self.now(), trust)
         self._note_hearing()
 
@@ -140,8 +143,12 @@ class Daemon:
         for topic, payload in outputs.retained:
             if session.link or not payload:  # every state is published again on connecting
                 session.retain(topic, payload)
-        if outputs.retained and not outputs.is_applied:
+        if (outputs.retained or outputs.changes) and not outputs.is_applied:
             self._published_at = now()
+        if outputs.changes:
+            self.store.unsent.waiting += outputs.change_messages
+        if self._history.note(outputs) or outputs.changes:
+            self._dirty.set()
 
     def _note_hearing(self) -> None:
         self._must_note_hearing = True
@@ -156,6 +163,8 @@ class Daemon:
             await asyncio.sleep(HEARTBEAT)
             if any(f.plan.model.step and f.engine.entities for f in self.pipeline.filters.values()):
                 self._note_hearing()
+            self._dirty.set()  # history may have grown old
+            self.monitor.log_troubles()
 
     async def _commit_and_acknowledge(self) -> None:
         """One commit takes all that arrived during the last, so nothing waits to fill a group."""
@@ -167,17 +176,23 @@ class Daemon:
         )
         self._must_note_hearing = False
         receipt, count = self.session.receipt(), self._uncommitted
-        if writes := self.store.collect(
-            receipt, self.connector.subscribed, heard_until, exact=exact
-        ):
+        writes = self.store.collect(receipt, self.connector.subscribed, heard_until, exact=exact)
+        writes += self.store.unsent.collect(self.session.outbox.repaid)
+        writes += self._history.collect(self.now())
+        if writes:
             await self._writer.write(writes)
+        for message in self.store.unsent.release():
+            self.session.outbox.owe(*message)
         self.session.acknowledge(receipt)
+        self.session.flush()
         self._uncommitted -= count
         self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
 
     def _adopt(self, config: Config, heard_until: float) -> None:
         engines, obsolete = self.store.adopt(config.plans, heard_until)
         self.pipeline.load((plan, engines[name]) for name, plan in config.plans.items())
+        self._history.adopt(config.history, engines, now())
+        self.monitor.store = config.store if config.history else None
         self.monitor.metric_entities = config.metric_entities
         self._own_status.topic = max(plan.destination.status for plan in config.plans.values())
         router, marker = self.pipeline.router, self.connector.login.marker_topic
@@ -218,6 +233,10 @@ class Daemon:
     def _offer_gauges(self) -> None:
         session, connector = self.session, self.connector
         self.monitor.is_ready = lambda: connector.ready and not self._writer.is_failing
+        self.monitor.broker = lambda: {
+            "url": str(self.config.broker),
+            "connected": bool(session.link),
+        }
         self.monitor.gauges = [
             Gauge("broker_connected", "1 while connected.", lambda: session.link is not None),
             Gauge(

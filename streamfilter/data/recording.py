@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import shutil
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -22,15 +23,17 @@ from streamfilter.hmm.model import Hmm
 class Recording:
     """CSV or JSON Lines, by the file's ending. Each row is written whole, or not at all."""
 
-    def __init__(self, path: Path, model: Hmm) -> None:
+    def __init__(self, path: Path, model: Hmm, extra: Sequence[str] = ()) -> None:
         self.path, self.rows, self._model = path, 0, model
         self._is_csv = path.suffix.lower() == ".csv"
-        self._columns = ["time", "entity", *model.channels, EVENT_COLUMN]
+        self._columns = ["time", "entity", *model.channels, *extra, EVENT_COLUMN]
         with reading(path):
             if not self._is_csv and path.suffix.lower() not in JSON_ENDINGS:
                 raise UserError("must end in .csv or .jsonl")
             if len(set(self._columns)) < len(self._columns):
-                raise UserError("a sensor called `time` or `entity` would clash with those columns")
+                raise UserError(
+                    "a sensor called `time`, `entity` or `label` would clash with those columns"
+                )
             is_new = not (path.exists() and path.stat().st_size)
             if not is_new:
                 self._check_start()
@@ -79,22 +82,30 @@ class Recording:
             if outcome != Outcome.APPLIED:
                 continue
             stamp = float(time if math.isnan(event.stamp) else event.stamp)
-            moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=stamp)
-            row = {"time": moment.isoformat(), "entity": entity}
+            row = {"time": _spelt(stamp), "entity": entity}
             row |= {c.name: c.show(values) for c in channels if values[c.column] != ABSENT}
-            if event.kind != Kind.READING:
+            if event.kind == Kind.SET:
+                row[EVENT_COLUMN] = f"set {self._model.published.names[event.state]}"
+            elif event.kind != Kind.READING:
                 row[EVENT_COLUMN] = Kind(event.kind).name.lower()
             elif event.undated:
                 row[EVENT_COLUMN] = RETAINED
             with in_file(self.path):
                 self._add_row(row)
 
+    def add_rows(self, entity: str, rows: Sequence[tuple[float, dict[str, Any]]]) -> None:
+        lines = (self._line({"time": _spelt(time), "entity": entity} | row) for time, row in rows)
+        self._append(b"".join(lines))
+        self.rows += len(rows)
+
     def _add_row(self, row: dict[str, Any]) -> None:
-        if self._is_csv:
-            self._append(_csv_line([_cell(row.get(name, "")) for name in self._columns]))
-        else:
-            self._append(msgspec.json.encode(row) + b"\n")
+        self._append(self._line(row))
         self.rows += 1
+
+    def _line(self, row: dict[str, Any]) -> bytes:
+        if self._is_csv:
+            return _csv_line([_cell(row.get(name, "")) for name in self._columns])
+        return msgspec.json.encode(row) + b"\n"
 
     def _append(self, line: bytes) -> None:
         end = self._file.seek(0, io.SEEK_END)
@@ -107,6 +118,10 @@ class Recording:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _spelt(time: float) -> str:
+    return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time)).isoformat()
 
 
 def _cell(value: Any) -> str:

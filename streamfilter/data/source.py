@@ -33,8 +33,16 @@ TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date")
 # In a recording, this column marks the rows that are not plain readings.
 EVENT_COLUMN = "_event"
 RETAINED = "retained"
-_MARKS = Vocabulary("event", ["reading", "offline", "online", "gap", "resume", RETAINED])
-_KINDS = np.array([Kind.READING if m == RETAINED else Kind[m.upper()] for m in _MARKS.names])
+_MARKS = (
+    "reading",
+    "offline",
+    "online",
+    "gap",
+    "resume",
+    "reset",
+    RETAINED,
+)  # then `set` each state
+_KINDS = np.array([Kind.READING if m == RETAINED else Kind[m.upper()] for m in (*_MARKS, "set")])
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,9 @@ class Rows(NamedTuple):
         stamps = UNSTAMPED if self.stamps is None else self.stamps
         events = Event.table(len(self.values), stamp=stamps, arrival=arrival)
         if self.marks is not None:
-            events["kind"][:] = _KINDS[self.marks]
-            events["retained"][:] = events["undated"][:] = self.marks == _MARKS.position(RETAINED)
+            events["kind"][:] = _KINDS[self.marks.clip(max=len(_MARKS))]
+            events["state"][:] = (self.marks - len(_MARKS)).clip(min=0)
+            events["retained"][:] = events["undated"][:] = self.marks == _MARKS.index(RETAINED)
         return events
 
 
@@ -118,6 +127,7 @@ class Source:
         # With `step`, an empty cell is a sensor that did not speak, and must not end its hold.
         empty = ABSENT if self._has_marks or (model.step and self.time) else math.nan
         counts: Counter[int] = Counter()
+        known_marks = Vocabulary("event", [*_MARKS, *(f"set {s}" for s in model.published.names)])
         for chunk in self.table.chunks():
             cells = {name: chunk.column(column) for name, column in self.columns.items()}
             notation.learn(cells.values())
@@ -133,7 +143,9 @@ class Source:
             with located(chunk, self.entity):
                 entities = self._entities(chunk)
             with located(chunk, EVENT_COLUMN):
-                marks = _codes(_MARKS, chunk.column(EVENT_COLUMN), 0) if self._has_marks else None
+                marks = (
+                    _codes(known_marks, chunk.column(EVENT_COLUMN), 0) if self._has_marks else None
+                )
             if (
                 stamps is None and model.context
             ):  # signals need an order; a row is a step, or a second

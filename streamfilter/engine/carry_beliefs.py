@@ -4,6 +4,7 @@ import numpy as np
 
 from streamfilter.engine.entities import Entities
 from streamfilter.engine.layout import RINGS, Layout
+from streamfilter.engine.reports import STATE_BASE, UNKNOWN
 from streamfilter.engine.switching import NONE
 from streamfilter.hmm.chain import log, normalised
 from streamfilter.hmm.forward import LOG_TINY
@@ -39,6 +40,10 @@ def carry_beliefs(
     successors = _successors(before, after, heirs)
     for field in ("current", "rival", "shown"):
         tracks[field] = np.where(tracks[field] < 0, tracks[field], successors[tracks[field]])
+    told = new.used("told")
+    told[:] = old.used("told")
+    said = successors[(told["state"] - STATE_BASE).clip(UNKNOWN)] + STATE_BASE
+    told["state"] = np.where(told["state"] < STATE_BASE, told["state"], said)
     lines = new.used("timelines")[:, copies]
     lines["doubted"] |= lines["begun"] & (tracks["current"] == NONE)
 

@@ -15,6 +15,7 @@ _TIMES = {
     "holds": ("until",),
     "tracks": ("rival_since", "since"),
     "memories": ("heard",),
+    "told": ("since",),
     "queues": ("watermark",),
 }
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamfilter.engine.records import Int8, Record, Table
+from streamfilter.engine.records import Int8, Int16, Record, Table
 from streamfilter.hmm.jit import Floats
 
 UNSTAMPED = math.nan
@@ -24,6 +24,8 @@ class Kind(IntEnum):
     GAP = 3  # the daemon stopped hearing, so holds are cut
     RESUME = 4  # a value whose hold was cut still stands
     PROBE = 5  # changes nothing: it reports on a copy of the entity, projected to now
+    SET = 6  # the user says what the state is
+    RESET = 7  # in a data file: the entity is forgotten
 
 
 class Outcome(IntEnum):
@@ -43,6 +45,7 @@ class Event(Record):
     retained: bool
     undated: bool  # it happened at some unknown time before it arrived
     stamped: bool  # set by the engine, which gives a waiting event its time as a stamp
+    state: Int16  # that is set
 
 
 # Takes the fields in order.

@@ -46,8 +46,8 @@ class Backlog:
         self._engine, self.began, self.ended = engine, began, ended
         self._suspended: set[int] = set()
 
-    def date(self, readings: Readings) -> None:
-        """Call before applying them: it gives each the arrival that fits it best."""
+    def date(self, readings: Readings) -> Iterator[Updates]:
+        """Run before applying them: it gives each the arrival that fits it best."""
         engine, events = self._engine, readings.events
         known = engine.entities.rows
         rows = np.array([known.get(name, -1) for name in readings.entities], np.int64)
@@ -62,17 +62,17 @@ class Backlog:
             return
         if self.ended - self.began > max(BRIEF, engine.model.step):
             events["arrival"][~is_stamped], events["undated"][~is_stamped] = self.ended, True
-        self._suspend(rows[~is_stamped & ~events["retained"] & (rows >= 0)])
+        yield from self._suspend(rows[~is_stamped & ~events["retained"] & (rows >= 0)])
 
-    def _suspend(self, rows: Ints) -> None:
+    def _suspend(self, rows: Ints) -> Iterator[Updates]:
         """These entities changed at some unknown time, so nothing unstamped held in the gap."""
         rows = np.array(sorted(set(rows.tolist()) - self._suspended), np.int64)
         self._suspended.update(rows.tolist())
         holds, columns = _in_force(self._engine, rows, self.began)
         columns &= ~holds["stamped"]
         if columns.any():
-            _apply(self._engine, Kind.GAP, rows, columns, self.began)
-            _apply(self._engine, Kind.RESUME, rows, columns, self.ended)
+            yield _apply(self._engine, Kind.GAP, rows, columns, self.began)
+            yield _apply(self._engine, Kind.RESUME, rows, columns, self.ended)
 
 
 def _in_force(engine: Engine, rows: Ints, time: float) -> tuple[NDArray[Any], NDArray[np.bool_]]:

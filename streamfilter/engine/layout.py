@@ -14,6 +14,7 @@ from streamfilter.engine.pending import Link, Queue
 from streamfilter.engine.records import Record
 from streamfilter.engine.settings import Settings
 from streamfilter.engine.switching import Track
+from streamfilter.engine.telling import Told
 from streamfilter.engine.timeline import Cell, Timeline
 from streamfilter.hmm.model import Hmm
 
@@ -27,6 +28,7 @@ RECORDS: dict[str, type[Record]] = {
     "slots": Slot,
     "queues": Queue,
     "events": Event,
+    "told": Told,
 }
 RINGS = ("slots", "filtered", "scores")
 
@@ -95,7 +97,7 @@ class Layout(msgspec.Struct):
         """What each entity has, in memory or in the store."""
         copies = self.stored_copies if stored else self.copies
         shapes = {key: (copies, *shape) for key, shape in self.place_shapes().items()}
-        return shapes | {"arrivals": (), "queues": (int(self.stamped),)}
+        return shapes | {"arrivals": (), "told": (), "queues": (int(self.stamped),)}
 
     def row_bytes(self) -> int:
         return sum(math.prod(s) * dtype_of(key).itemsize for key, s in self.row_shapes().items())

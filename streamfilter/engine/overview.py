@@ -7,9 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamfilter.engine.engine import Engine
-from streamfilter.engine.publications import FIRST_STATE, NEW_BELIEF, STATE_BASE
+from streamfilter.engine.publications import FIRST_STATE, NEW_BELIEF
 from streamfilter.engine.records import Int16, Record, Table
-from streamfilter.engine.reports import UNKNOWN, Reports, Sections, Updates, median_until
+from streamfilter.engine.reports import (
+    STATE_BASE,
+    UNKNOWN,
+    Reports,
+    Sections,
+    Updates,
+    median_until,
+)
 from streamfilter.hmm.forward import copy
 from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel
 
@@ -79,6 +86,11 @@ class Overview:
         """The rows that have been reported on, which is every entity soon after a start."""
         states = self._reported()
         return np.flatnonzero(states != 0) if among is None else among[states[among] != 0]
+
+    def in_state(self, rows: Ints, state: int) -> Ints:
+        """A state past the model's is unknown."""
+        wanted = (state if state < self._states else UNKNOWN) + STATE_BASE
+        return np.extract(self._reported()[rows] == wanted, rows)
 
     def foremost(self, rows: Ints, count: int, order: str | None = None) -> Ints:
         """By one of `orders`, or by the first: the highest `reach`, or the soonest `until`."""

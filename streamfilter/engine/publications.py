@@ -9,11 +9,16 @@ from numpy.typing import NDArray
 
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.records import Int16, Record, Table
-from streamfilter.engine.reports import UNKNOWN, Reports, Sections, Updates, median_until
+from streamfilter.engine.reports import (
+    STATE_BASE,
+    Reports,
+    Sections,
+    Updates,
+    median_until,
+)
 from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel
 
 RESOLUTION = 1e-6
-STATE_BASE = 1 - UNKNOWN  # is added to states, so that a fresh row's zero means none
 
 
 class Cause(IntEnum):

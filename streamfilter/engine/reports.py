@@ -8,6 +8,7 @@ from streamfilter.engine.settings import LEVELS, Settings
 from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel
 
 UNKNOWN = -1  # the state of a stale entity
+STATE_BASE = 1 - UNKNOWN  # is added to states, so that a fresh row's zero means none
 
 
 class Summary(Record):
@@ -22,6 +23,7 @@ class Summary(Record):
 
 class Change(Record):
     event: Int32  # the one that brought it to light
+    before: Int16  # below UNKNOWN for an entity's first state
     state: Int16
     time: float
 

@@ -28,6 +28,7 @@ class Operation(IntEnum):
     UNDATED = 6  # likewise, and an entity's first state is decided again
     LOOK = 7  # nothing, but time has passed
     FORECAST = 8  # after a report: the next `count` steps would have this rule
+    SET = 9  # be certain of the state `source`
 
 
 class Run(Record):

@@ -21,6 +21,7 @@ class Track(Record):
     rival_since: float
     shown: Int16  # the current state, or UNKNOWN, as of the latest change
     since: float = math.nan  # that change
+    was_set: bool  # so it has a belief, even before its first step
     steps: int  # that have closed
     surprise: float  # of the last of them
     first_remembered: int  # the earliest step that `lag` can look back to

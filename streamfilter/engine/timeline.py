@@ -90,6 +90,11 @@ def take(
         urgent = _read(timing, lines, place, event, values)
         if context is not None:
             urgent |= signals.watch(context, lines.memories[place], values, time, event.undated)
+    elif event.kind == Kind.SET:
+        line.heard, line.offline, line.doubted = time, False, False
+        _add(timing, runs, Operation.SET, place, line).source = event.state
+        _add(timing, runs, Operation.OPEN if timing.step else Operation.LOOK, place, line)
+        return True
     else:
         _note_availability(timing, lines, place, event.kind, values)
     if was_doubted and not line.doubted:

@@ -46,16 +46,35 @@ def track_runs(
         track = tracks.tracks[run.place]
         if run.operation == Operation.BEGIN:
             track.current, track.rival, track.shown = NONE, NONE, _NOTHING_SHOWN
-            track.steps, track.first_remembered = 0, 1
+            track.steps, track.first_remembered, track.was_set = 0, 1, False
         elif run.operation == Operation.COPY:
             copy_track(tracks, run.source, run.place)
         elif run.operation == Operation.UNDECIDE:
             track.current = NONE
+        elif run.operation == Operation.SET:
+            _set(tracker, tracks, run.place, run.source)
         elif run.operation == Operation.FORECAST:
             continue
         elif not _take_steps(tracker, tracks, runs, i, scores[i], reports, beliefs, changes):
             return i
     return len(runs)
+
+
+@kernel
+def _set(tracker: Tracker, tracks: Tracks, place: int, state: int) -> None:
+    """Within a group, its members keep their proportions. Hindsight reaches no further back."""
+    track, belief, prior = tracks.tracks[place], tracks.beliefs[place], tracker.scratch.prior
+    fits = tracker.scratch.before
+    for i in range(len(belief)):
+        prior[i] = max(belief[i] if track.steps else tracker.initial[i], 1e-100)
+        fits[i] = 0.0 if tracker.group_of[i] == state else -math.inf
+    update(prior, fits, belief)
+    track.current, track.rival, track.was_set = state, NONE, True
+    if tracker.lookback.lag and track.steps:
+        track.first_remembered, slot = track.steps, track.steps % (tracker.lookback.lag + 1)
+        copy(belief, tracks.filtered[place, slot])
+        copy(fits, tracks.scores[place, slot])
+        tracks.slots[place][slot].unsaved = True
 
 
 @fused_kernel
@@ -80,7 +99,7 @@ def _take_steps(
             return False
         if not left:
             break
-        if step:
+        if step or track.was_set:
             predict(belief, tracker.transitions[run.rule], tracker.links, scratch.prior)
         else:
             copy(tracker.initial, scratch.prior)
@@ -135,11 +154,12 @@ def _show(track: Track, run: Run, changes: Changes) -> None:
     state = UNKNOWN if is_stale else track.current
     if state == track.shown:
         return
-    track.shown = state
+    before, track.shown = track.shown, state
     track.since = run.stale_at if is_stale and run.stale_at > -math.inf else run.time
     if len(changes.table) and run.event >= 0:
         change = changes.table[changes.used[0]]
-        change.event, change.state, change.time = run.event, state, track.since
+        change.event, change.before, change.state = run.event, before, state
+        change.time = track.since
         changes.used[0] += 1
 
 

@@ -89,6 +89,7 @@ class Worker:
             records: list[tuple[str, bytes]] = []
             for outputs in self._outputs:
                 records += zip(outputs.belief_topics, outputs.beliefs, strict=True)
+                records += outputs.change_messages
                 for state_topic, said in outputs.retained:
                     if said != published:
                         records.append((state_topic, published := said))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfilter.durations import SECOND
-from streamfilter.engine.reports import Updates
+from streamfilter.engine.reports import STATE_BASE, Updates
 from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.reader import Reader
@@ -62,18 +62,16 @@ class Feeder:
 
     def __init__(self, active: Filter) -> None:
         self.filter, self.feeds = active, list[Feed]()
-        self._log = ChangeLog(active.states)
+        self._log = ChangeLog(active.engine, "fed")
         self._waiting: dict[str, list[Delivery]] = {"state": [], "belief": []}
-        active.engine.tell_changes()
 
     def note(self, outputs: Outputs, now: float) -> None:
         updates, states = outputs.updates, self._waiting["state"]
         for entity in outputs.forgotten:
-            self._log.latest.pop(entity, None)
             states.append(Delivery(now, entity, UNKNOWN_STATE.encode(), False))
         if updates is None:
             return
-        for change in self._log.news(updates, with_first=True):
+        for change in self._log.news(updates):
             time = self._by_our_clock(change.entity, round(change.time * SECOND))
             states.append(Delivery(min(time, now), change.entity, change.new.encode(), False))
         if any(
@@ -90,11 +88,11 @@ class Feeder:
         rows = engine.entities.living()
         for start in range(0, len(rows), engine.batch_size):
             updates: Updates = engine.project(rows[start : start + engine.batch_size], now)
-            for entity, summary in zip(
-                updates.readings.entities, updates.reports.summaries, strict=True
-            ):
-                self._log.latest[entity] = int(summary.state), float(summary.time)
-                payload = self.filter.states[summary.state].encode()
+            summaries, fed = updates.reports.summaries, engine.entities.arrays[self._log.key]
+            fed["state"][updates.rows] = summaries["state"] + STATE_BASE
+            fed["since"][updates.rows] = summaries["time"]
+            for entity, state in zip(updates.readings.entities, summaries["state"], strict=True):
+                payload = self.filter.states[state].encode()
                 self._waiting["state"].append(Delivery(now, entity, payload, True))
 
     def pass_on(self) -> None:

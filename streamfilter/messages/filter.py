@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamfilter.engine.clock_steps import EntitiesAhead
 from streamfilter.engine.engine import Engine
-from streamfilter.engine.events import Outcome, Readings
+from streamfilter.engine.events import ABSENT, Event, Kind, Outcome, Readings
 from streamfilter.engine.gaps import Backlog, Trust, cut_holds
 from streamfilter.engine.overview import Overview
 from streamfilter.engine.publications import (
@@ -23,10 +24,13 @@ from streamfilter.engine.publications import (
 )
 from streamfilter.engine.reports import Reports, Updates
 from streamfilter.hmm.jit import Ints
+from streamfilter.messages.corrections import read_correction
 from streamfilter.messages.decoding.inbox import Inbox, Problem
+from streamfilter.messages.decoding.payloads import Rejected
 from streamfilter.messages.decoding.reader import MAX_NAME
 from streamfilter.messages.early import EarlyReadings
 from streamfilter.messages.plan import Plan
+from streamfilter.messages.publishing.changes import ChangeLog, ChangeMessage
 from streamfilter.messages.publishing.destination import Destination
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE, Encoder
 from streamfilter.messages.publishing.homeassistant import announcement
@@ -42,6 +46,13 @@ REASONS = ("json", "value", "time", "entity", "too_large", "too_deep", *EXPLANAT
 BYTES_AT_ONCE = 32 * 2**20  # of beliefs
 
 
+class Label(NamedTuple):
+    entity: str
+    state: int
+    start: float
+    end: float
+
+
 class Outputs(NamedTuple):
     destination: Destination
     believers: list[str] = []  # the entity of each belief
@@ -50,13 +61,20 @@ class Outputs(NamedTuple):
     updates: Updates | None = None  # all that the engine said
     is_applied: bool = False  # those were of events, not of projections
     forgotten: list[str] = []
+    changes: list[ChangeMessage] = []
+    labels: list[Label] = []
 
     @property
     def belief_topics(self) -> list[str]:
         return self.destination.topics(self.believers, "belief")
 
+    @property
+    def change_messages(self) -> list[tuple[str, bytes]]:
+        topics = self.destination.topics([change.entity for change in self.changes], "change")
+        return list(zip(topics, map(msgspec.json.encode, self.changes), strict=True))
 
-Sink = Callable[[Outputs], None]
+
+Sink = Callable[[Outputs], object]
 
 
 @dataclass
@@ -74,7 +92,7 @@ class Filter:
         self._send, self._early = send, early
         self.inbox = Inbox(plan.model.width)
         self.publications, self.overview = Publications(engine), Overview(engine)
-        self.encoder = Encoder(plan.model, plan.settings)
+        self.encoder, self._changes = Encoder(plan.model, plan.settings), ChangeLog(engine)
         self.tally = Tally()
         self.states = [*plan.model.published.names, UNKNOWN_STATE]  # by a report's state
         self.backlog: Backlog | None = None
@@ -98,7 +116,7 @@ class Filter:
         if self.ahead:
             self.ahead.pull_back(readings)
         if self.backlog and from_broker:
-            self.backlog.date(readings)
+            self._send_unpublished(self.backlog.date(readings))
         updates = self.engine.apply(readings)
         news, outcomes = self._publish(updates, Cause.MESSAGE), updates.outcomes.tobytes()
         if applied := outcomes.count(Outcome.APPLIED):
@@ -138,6 +156,12 @@ class Filter:
         row = self.engine.entities.rows.get(command.entity)
         if command.verb == "birth":
             self.publications.publish_again()
+        elif command.verb == "set":
+            try:
+                self._correct(command, now)
+            except Rejected as rejected:
+                topic = self.destination.topic(command.entity, "set")
+                self.inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
         elif row is None:
             if command.verb == "reset" and 0 < len(command.entity) <= MAX_NAME:
                 self._clear_topics([command.entity])  # an earlier store may have left them
@@ -146,6 +170,18 @@ class Filter:
         else:
             self._publish(self.engine.project(np.array([row]), now), Cause.REQUEST)
 
+    def _correct(self, command: Command, now: float) -> None:
+        state, span = read_correction(command.payload, self.plan.model.published, now)
+        if command.entity not in self.engine.entities.rows:
+            raise Rejected("entity", "only an entity that has been heard of can be set")
+        if not span:
+            events = Event.table(1, arrival=now, kind=Kind.SET, state=state)
+            values = np.full((1, self.plan.model.width), ABSENT)
+            updates = self.engine.apply(Readings([command.entity], events, values))
+            self._publish(updates, Cause.MESSAGE)
+            span = (float(updates.reports.summaries["time"][0]),) * 2
+        self._send(Outputs(self.destination, labels=[Label(command.entity, state, *span)]))
+
     def forget(self, rows: Ints) -> None:
         names = self.engine.entities.names_of(rows)
         self.engine.forget(rows)
@@ -153,9 +189,14 @@ class Filter:
         self._clear_topics(names)
 
     def cut_holds(self, since: float, trust: Trust) -> None:
-        for updates in cut_holds(self.engine, since, trust):
-            self._send(Outputs(self.destination, updates=updates, is_applied=True))
+        self._send_unpublished(cut_holds(self.engine, since, trust))
         self.publications.look_again()
+
+    def _send_unpublished(self, all_updates: Iterable[Updates]) -> None:
+        """Their beliefs are of the past, but they belong in history."""
+        for updates in all_updates:
+            changes = self._changes.news(updates)
+            self._send(Outputs(self.destination, updates=updates, is_applied=True, changes=changes))
 
     def census(self) -> Counter[str]:
         """How many entities are in each state."""
@@ -210,13 +251,10 @@ class Filter:
             if not (news[i] & NEW_BELIEF or (is_first and is_held)):
                 quiet.append(i)
         if quiet:
-            told = np.delete(np.arange(len(names)), quiet)
-            names = [names[i] for i in told.tolist()]
-            reports = Reports(reports.summaries[told], reports.numbers[told])
+            said = np.delete(np.arange(len(names)), quiet)
+            names = [names[i] for i in said.tolist()]
+            reports = Reports(reports.summaries[said], reports.numbers[said])
         beliefs, is_heard = self.encoder.payloads(names, reports), cause != Cause.UNHEARD
-        self._send(
-            Outputs(
-                destination, names, beliefs, retained, updates if is_heard else None, of_messages
-            )
-        )
+        told, changes = (updates, self._changes.news(updates)) if is_heard else (None, [])
+        self._send(Outputs(destination, names, beliefs, retained, told, of_messages, [], changes))
         return news

@@ -15,6 +15,7 @@ from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
 
 # Targets are numbers and text alone, which the garbage collector need not visit.
 Route = tuple[tuple[int, Naming], ...]
+_OUTPUTS = ("belief", "state", "change")
 SPARE_ROUTES = 50_000
 LONGEST_CACHED = 1024
 
@@ -29,14 +30,15 @@ class Messages(NamedTuple):
 
 
 class Command(NamedTuple):
-    verb: str  # get, reset, or birth: Home Assistant has started
+    verb: str  # get, set, reset, or birth: Home Assistant has started
     filter: str
     entity: str
+    payload: bytes
 
 
 class Router:
     def __init__(self, plans: Iterable[tuple[Plan, Inbox]]) -> None:
-        self._readers: list[Reader] = []
+        self.readers: list[Reader] = []
         self._commands: list[tuple[str, str]] = []  # target -1 is the first, -2 the second...
         self._routes: dict[str, Route] = {}
         self._skips_own_devices = False
@@ -50,10 +52,10 @@ class Router:
                 status_topic(plan.destination.prefix),
                 marker_topic(plan.destination.prefix),
             )
-            own += [status, f"{status}/+", marker, f"{root}/+/belief", f"{root}/+/state"]
+            own += [status, f"{status}/+", marker, *(f"{root}/+/{leaf}" for leaf in _OUTPUTS)]
             heard = [source for source in plan.inputs if not source.upstream]
-            entries += [(s.pattern, Resolver(s, plan.model, inbox, self._readers)) for s in heard]
-            verbs = {"get": f"{root}/+/get", "reset": f"{root}/+/reset"}
+            entries += [(s.pattern, Resolver(s, plan.model, inbox, self.readers)) for s in heard]
+            verbs = {verb: f"{root}/+/{verb}" for verb in ("get", "set", "reset")}
             if plan.destination.homeassistant:
                 verbs["birth"], self._skips_own_devices = BIRTH_TOPIC, True
             entries += [
@@ -71,7 +73,7 @@ class Router:
 
     def decode(self, messages: Messages, arrival: float) -> Iterator[Command]:
         """Fill the inboxes, pausing at each command so that it acts on all that came before it."""
-        routes, readers = self._routes, self._readers
+        routes, readers = self._routes, self.readers
         for topic, payload, is_retained, assured in zip(*messages, strict=True):
             route = routes.get(topic)
             if route is None:
@@ -84,7 +86,10 @@ class Router:
                 elif not is_retained:
                     verb, name = self._commands[~target]
                     if verb != "birth" or payload == b"online":
-                        yield Command(verb, name, str(entity))
+                        yield Command(verb, name, str(entity), payload)
+
+    def matches(self, topic: str) -> bool:
+        return bool(self._find(topic))
 
     def trim(self, entities: int) -> None:
         """Forget the routes if far more topics have come than the entities account for."""
@@ -105,7 +110,7 @@ class Router:
 
     def _without_echoes(self, targets: list[tuple[int, Naming]]) -> list[tuple[int, Naming]]:
         """`z/lamp/availability` is not also a reading of `z/{entity#}`."""
-        readers = [self._readers[target] for target, _ in targets]
+        readers = [self.readers[target] for target, _ in targets]
         told = [reader.inbox for reader in readers if reader.input.is_availability]
         return [
             target

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from itertools import count
+from typing import Any
 
 Message = tuple[str, bytes, bool]  # topic, payload, retain
 MAX_QUEUED_BYTES = 64 * 2**20
@@ -15,6 +16,10 @@ class Outbox:
         self._refused: dict[Hashable, Message] = {}
         self._newest: dict[Hashable, Message] = {}  # of each retained topic, until it is confirmed
         self._serial = count()
+        self._owed: OrderedDict[Any, None] = (
+            OrderedDict()
+        )  # what `owe` took, under minus its number
+        self._owed_count = 0
         self.queued_bytes = 0  # of the messages that are not merged
         # Nothing else remembers a forgotten entity, so its topics are stored until they are clear.
         self._uncleared: set[str] = set()
@@ -51,6 +56,18 @@ class Outbox:
         self._waiting[next(self._serial)] = (topic, payload, retain)
         self.queued_bytes += len(payload)
         return True
+
+    def owe(self, topic: str, payload: bytes) -> None:
+        """As `queue`, but it is never dropped, and `repaid` tells when it has been confirmed."""
+        self._owed_count += 1
+        self._waiting[-self._owed_count] = (topic, payload, False)
+        self._owed[-self._owed_count] = None
+        self.queued_bytes += len(payload)
+
+    @property
+    def repaid(self) -> int:
+        """How many of those, counted from the first, are done with."""
+        return -next(iter(self._owed)) - 1 if self._owed else self._owed_count
 
     def send(self, window: int, send: Callable[[str, bytes, bool], int | None]) -> None:
         """`send` returns the packet id, or None if no confirmation will come."""
@@ -104,6 +121,7 @@ class Outbox:
         topic, payload, _ = message
         if key != topic:
             self.queued_bytes -= len(payload)
+            self._owed.pop(key, None)
         elif self._newest.get(topic) is message:
             del self._newest[topic]
             if topic in self._uncleared:

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from streamfilter.clock import now
 from streamfilter.data.source import Rows, Source
 from streamfilter.engine.engine import Engine
-from streamfilter.engine.events import Outcome, Readings
+from streamfilter.engine.events import Kind, Outcome, Readings
 from streamfilter.engine.reports import Reports, Updates
 from streamfilter.errors import UserError
 
@@ -46,9 +46,15 @@ class Playback:
             )
 
     def apply(self, readings: Readings) -> Iterator[Updates]:
-        size = self.engine.batch_size
-        for start in range(0, len(readings.entities), size):
-            yield self.engine.apply(readings.part(slice(start, start + size)))
+        """An entity that is reset is looked at for a last time."""
+        kinds, engine = readings.events["kind"], self.engine
+        resets = set((np.flatnonzero(kinds == Kind.RESET) + 1).tolist())
+        kinds[kinds == Kind.RESET] = Kind.PROBE
+        edges = sorted({*range(0, len(kinds), engine.batch_size), *resets, len(kinds)})
+        for start, end in pairwise(edges):
+            yield (updates := engine.apply(readings.part(slice(start, end))))
+            if end in resets and updates.rows[-1] >= 0:
+                engine.forget(updates.rows[-1:])
 
     def reports(self, rows: Rows) -> Reports:
         """With the belief as their only numbers."""

@@ -1,6 +1,7 @@
 """A picture of one entity: its readings above, its belief and state below."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from streamfilter.data.source import Rows, Source
 from streamfilter.engine.events import ABSENT, Event, Kind, Readings
-from streamfilter.errors import UserError, in_file, missing_extra
+from streamfilter.errors import UserError, in_file, missing_extra, unknown
 from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.measurement import Channel
 from streamfilter.offline.playback import Playback
@@ -21,6 +22,7 @@ except ImportError:
 
 log = logging.getLogger(__name__)
 
+Span = Sequence[float | None]
 MAX_PANELS = 8
 MAX_POINTS = 20_000
 LOOKS = 4000  # at even times, as a timed belief moves between readings too
@@ -37,14 +39,14 @@ class Course(NamedTuple):
     states: Ints
 
 
-def course_of(source: Source, rows: Rows, name: str) -> Course:
+def course_of(source: Source, rows: Rows, name: str, span: Span = (None, None)) -> Course:
     playback, own = Playback(source), rows.entities == source.names[name]
     playback.engine.tell_changes()
     events: Any = rows.events(playback.arrival)[own]
     values = rows.values[own]
     if source.model.step:
         reached = np.maximum.accumulate(np.minimum(events["stamp"], playback.arrival))
-        looks = np.linspace(reached[0], reached[-1], LOOKS).round()
+        looks = np.linspace(max(span[0] or 0, reached[0]), span[1] or reached[-1], LOOKS).round()
         where: Any = np.searchsorted(reached, looks, "right")
         events = np.insert(events, where, Event.table(LOOKS, stamp=looks, kind=Kind.PROBE))  # type: ignore[call-overload]
         values = np.insert(values, where, ABSENT, axis=0)
@@ -53,7 +55,10 @@ def course_of(source: Source, rows: Rows, name: str) -> Course:
     beliefs = np.concatenate(
         [playback.engine.sections.beliefs_in(u.reports.numbers) for u in updates]
     )
-    shown = np.flatnonzero(summaries["step"] > 0)
+    is_inside = (summaries["time"] >= (span[0] or -np.inf)) & (
+        summaries["time"] <= (span[1] or np.inf)
+    )
+    shown = np.flatnonzero((summaries["step"] > 0) & is_inside)
     if not len(shown):
         raise UserError(f"has no reading of {name!r} to draw")
     times: Any = summaries["time"][shown] if source.time else shown + 1.0
@@ -67,11 +72,15 @@ def course_of(source: Source, rows: Rows, name: str) -> Course:
 
 
 @matplotlib.rc_context({"text.parse_math": False, "date.converter": "concise"})
-def plot(source: Source, rows: Rows, path: Path) -> None:
-    model, name = source.model, next(iter(source.names))
-    if len(source.names) > 1:
-        log.warning("the picture shows only the first entity, %r", name)
-    course = course_of(source, rows, name)
+def plot(
+    source: Source, rows: Rows, path: Path, name: str | None = None, span: Span = (None, None)
+) -> None:
+    if len(source.names) > 1 and not name:
+        log.warning("the picture shows only the first entity; see --plot-entity")
+    model, name = source.model, name or next(iter(source.names))
+    if name not in source.names:
+        raise unknown("entity", name, source.names)
+    course = course_of(source, rows, name, span)
     unit = "datetime64[us]" if source.time else np.int64
     x, state_x = course.times.astype(unit), course.state_times.astype(unit)
     channels = [model.channels[sensor] for sensor in source.columns][:MAX_PANELS]
@@ -93,6 +102,8 @@ def plot(source: Source, rows: Rows, path: Path) -> None:
     for axes in figure.axes:
         axes.margins(x=0)
         axes.spines[["top", "right"]].set_visible(False)
+    if any(span):
+        strip.set_xlim(x[0], x[-1])
     figure.align_ylabels()
     figure.suptitle(name)
     figure.legend(

@@ -12,7 +12,7 @@ from streamfilter.engine.events import Kind, Outcome
 from streamfilter.engine.reports import Updates
 from streamfilter.hmm.inference import best_path, smoothed
 from streamfilter.messages.publishing.changes import ChangeLog
-from streamfilter.messages.publishing.encode import UNKNOWN_STATE, Encoder
+from streamfilter.messages.publishing.encode import Encoder
 from streamfilter.messages.publishing.encode import Source as Shown
 from streamfilter.offline.playback import Playback
 from streamfilter.offline.steps import arrange
@@ -57,9 +57,9 @@ def replay(
 
 def replay_changes(source: Source, rows: Rows | None, out: BinaryIO) -> None:
     """After an entity's last row, its state may change for as long as it stays fresh, or a year."""
-    playback, log = Playback(source), ChangeLog([*source.model.published.names, UNKNOWN_STATE])
+    playback = Playback(source)
     engine, encode = playback.engine, msgspec.json.Encoder().encode_lines
-    engine.tell_changes()
+    log = ChangeLog(engine)
 
     def write(updates: Updates) -> None:
         messages: Any = log.news(updates)

@@ -60,6 +60,11 @@ def arrange(
         rows.values.copy(),
         np.zeros(len(entities), np.uint8),
     )
+    if (is_reset := events["kind"] == Kind.RESET).any():  # what follows is a sequence of its own
+        events["kind"][is_reset], order = Kind.READING, np.argsort(entities, kind="stable")
+        lives = np.empty_like(entities)
+        lives[order] = (is_reset[order] | (np.diff(entities[order], prepend=0) != 0)).cumsum()
+        entities = lives
     if rows.stamps is None:
         order = np.argsort(entities, kind="stable")
     else:

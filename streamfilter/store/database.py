@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from streamfilter.errors import UserError
+from streamfilter.history import tables as history
 from streamfilter.store import files, rows
 from streamfilter.store.rows import FORMAT, Put, Write
 
@@ -48,6 +49,9 @@ class Database:
 
     def read(self, table: str) -> Iterator[Put]:
         return rows.read(self._connection, table)
+
+    def kept_in_history(self, name: str) -> set[str]:
+        return history.entities_of(self._connection, name)
 
     def write(self, writes: list[Write]) -> None:
         """All or nothing, and synced. After a failure it is safe to call again with the same."""

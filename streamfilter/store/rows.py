@@ -2,10 +2,12 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
+
+from streamfilter.history import tables as history
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"sflt")
@@ -18,6 +20,7 @@ TABLES = {
     "early": "INTEGER",  # readings stamped in the future
     "deliveries": "INTEGER",
     "uncleared": "TEXT",  # retained topics
+    "unsent": "INTEGER",  # change messages
 }
 
 
@@ -34,7 +37,7 @@ class Delete(NamedTuple):
     values: tuple[Any, ...]
 
 
-Write = Put | Delete
+Write = Put | Delete | Callable[[sqlite3.Connection], None]
 
 
 def put(table: str, key: str | int, value: object, owner: str = "") -> Put:
@@ -51,6 +54,7 @@ def create_tables(connection: sqlite3.Connection) -> None:
             f"CREATE TABLE {table} (key {key} PRIMARY KEY, owner TEXT NOT NULL, "
             f"checksum INTEGER NOT NULL, content BLOB NOT NULL){' WITHOUT ROWID' * (key == 'TEXT')}"
         )
+    history.create(connection)
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT}")
 
@@ -60,8 +64,10 @@ def apply(connection: sqlite3.Connection, writes: Iterable[Write]) -> None:
         if isinstance(write, Put):
             row = write.key, write.owner, _checksum(write), write.content
             connection.execute(f"REPLACE INTO {write.table} VALUES (?, ?, ?, ?)", row)
-        else:
+        elif isinstance(write, Delete):
             connection.execute(f"DELETE FROM {write.table} WHERE {write.where}", write.values)
+        else:
+            write(connection)
 
 
 def read(connection: sqlite3.Connection, table: str) -> Iterator[Put]:

@@ -4,6 +4,7 @@ import logging
 import sqlite3
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from streamfilter.engine.carry import carry_over
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.entities import Entities
 from streamfilter.engine.gaps import Trust, cut_holds
+from streamfilter.history import tables as history
 from streamfilter.messages.early import EarlyReading, EarlyReadings
 from streamfilter.messages.plan import Plan
 from streamfilter.mqtt.session import Receipt
@@ -22,6 +24,7 @@ from streamfilter.store.entry import Entry
 from streamfilter.store.files import reading
 from streamfilter.store.journal import Journal, load_piece
 from streamfilter.store.rows import Delete, Put, Write, delete, put
+from streamfilter.store.unsent import Unsent
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,7 @@ class Store:
                     raise sqlite3.DatabaseError("it has no client id")
                 self.deliveries = [row.content for row in database.read("deliveries")]
                 self.uncleared = [str(row.key) for row in database.read("uncleared")]
+                self.unsent = Unsent(database.read("unsent"))
                 self.early = EarlyReadings(
                     (int(row.key), decode(row.content, type=EarlyReading))
                     for row in database.read("early")
@@ -139,7 +143,7 @@ class Store:
         """Of a filter that the config has dropped."""
         del self.entries[name]
         owned = [Delete(table, "owner = ?", (name,)) for table in ("snapshots", "early")]
-        self.database.write([delete("filters", name), *owned])
+        self.database.write([delete("filters", name), *owned, partial(history.erase, name)])
 
     def collect(
         self, receipt: Receipt, subscriptions: list[str], heard_until: float, *, exact: bool = False

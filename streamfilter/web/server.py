@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import generate_latest
 
+from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, quoted
 from streamfilter.messages.filter import Filter
 from streamfilter.web import access, views
@@ -68,22 +69,44 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
         page = request.query.get("page", "1")
         if not (page.isdecimal() and len(page) < 10 and int(page)):
             raise web.HTTPBadRequest(text="page must be a number from 1\n")
-        active, search = filter_of(request), request.query.get("search", "")
+        active = filter_of(request)
+        if request.query.get("state", "") not in ("", *active.states):
+            raise web.HTTPBadRequest(text="state must be one of the filter's, or unknown\n")
         if (order := request.query.get("sort")) and order not in active.overview.orders:
             raise web.HTTPBadRequest(
                 text="sort must be reach or until, which the filter must have\n"
             )
-        return _json(await views.listing(active, search, order, int(page), monitor.now()))
+        return _json(await views.listing(active, request.query, int(page), monitor.now()))
 
     @routes.get(r"/api/{filter}/{entity:[\s\S]+}")
     async def entity(request: web.Request) -> web.Response:
         active = filter_of(request)
-        row = active.engine.entities.rows.get(request.match_info["entity"])
+        name, known = request.match_info["entity"], active.engine.entities.rows
+        owner, _, leaf = name.rpartition("/")
+        if leaf in ("changes", "course") and owner and name not in known:
+            return await past(request, active.plan.name, owner, leaf, is_known=owner in known)
+        row = known.get(name)
         if row is None:
             raise web.HTTPNotFound(text="no such entity\n")
         return _json(
             views.entity(active, row, monitor.now(), with_history="history" in request.query)
         )
+
+    async def past(
+        request: web.Request, name: str, entity: str, leaf: str, *, is_known: bool
+    ) -> web.Response:
+        if not monitor.store:
+            raise web.HTTPNotFound(text="history is off\n")
+        try:
+            since = float(request.query.get("since", "-inf")) * SECOND
+        except ValueError:
+            raise web.HTTPBadRequest(text="since must be in epoch seconds\n") from None
+        read = partial(
+            views.past, monitor.store, name, entity, since, only_changes=leaf == "changes"
+        )
+        if not (found := await asyncio.to_thread(read)) and not is_known:
+            raise web.HTTPNotFound(text="no such entity\n")
+        return _json(found)
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)

@@ -1,22 +1,30 @@
 """The JSON behind the API and the page."""
 
 import asyncio
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from streamfilter.durations import SECOND
+from streamfilter.engine.runs import HEAD
+from streamfilter.history import queries, tables
+from streamfilter.history.entries import EVERYONE
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.context import RULE_KEY
 from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.signals import Sort
+from streamfilter.messages.diagnosis import inputs_of, trouble_with
 from streamfilter.messages.filter import Filter
+from streamfilter.store import files
 from streamfilter.web.monitor import Monitor
 
 PAGE_SIZE = 25
+MOST_INPUTS = 100
 HISTORY_POINTS = 1000
 _NAMES_AT_ONCE = 20_000
 
@@ -25,6 +33,7 @@ def overview(monitor: Monitor, now: float) -> dict[str, Any]:
     return {
         "time": now / SECOND,
         "ready": monitor.is_ready(),
+        "broker": monitor.broker(),
         "filters": [
             {
                 "name": name,
@@ -33,35 +42,68 @@ def overview(monitor: Monitor, now: float) -> dict[str, Any]:
                 "entities": active.census(),
                 "messages": active.tally.applied,
                 "rejected": active.tally.rejected.total(),
+                "orders": active.overview.orders,
+                "inputs": [
+                    seen | {"trouble": trouble_with(seen)}
+                    for seen in inputs_of(active, monitor.pipeline.router.readers)[:MOST_INPUTS]
+                ],
             }
             for name, active in monitor.pipeline.filters.items()
         ],
-        "rejections": [rejection._asdict() for rejection in reversed(monitor.rejections)],
+        "rejections": [rejection._asdict() for rejection in reversed(monitor.rejections.values())],
     }
 
 
 async def listing(
-    active: Filter, search: str, order: str | None, page: int, now: float
+    active: Filter, query: Mapping[str, str], page: int, now: float
 ) -> dict[str, Any]:
-    """One page of the entities whose name has the text in it, those most at risk first."""
-    names, search = active.engine.entities.names, search.casefold()
-    matches = []
+    """One page of the entities that match, those that most need attention first."""
+    names, search = active.engine.entities.names, query.get("search", "").casefold()
+    matches, exact = [], []
     for start in range(0, len(names) if search else 0, _NAMES_AT_ONCE):
         part = names[start : start + _NAMES_AT_ONCE]
-        matches += [row for row, name in enumerate(part, start) if search in name.casefold()]
+        matches += (found := [r for r, name in enumerate(part, start) if search in name.casefold()])
+        exact += [row for row in found if len(part[row - start]) == len(search)]
         await asyncio.sleep(0)
     rows = active.overview.seen(np.array(matches, np.int64) if search else None)
-    pages = max(1, -(-len(rows) // PAGE_SIZE))
+    if state := query.get("state"):
+        rows = active.overview.in_state(rows, active.states.index(state))
+    pages, is_exact = max(1, -(-len(rows) // PAGE_SIZE)), np.isin(rows, exact)
     page = min(page, pages)
-    shown = active.overview.foremost(rows, page * PAGE_SIZE, order)[(page - 1) * PAGE_SIZE :]
+    # What has happened already is no longer a risk.
+    arrived = [active.overview.in_state(rows, target) for target in active.plan.settings.reach]
+    is_past = np.isin(rows, np.concatenate(arrived)) if arrived else np.zeros_like(is_exact)
+    tiers = rows[is_exact], rows[~is_exact & ~is_past], rows[~is_exact & is_past]
+    ranked = (active.overview.foremost(t, page * PAGE_SIZE, query.get("sort")) for t in tiers)
+    shown = np.concatenate(list(ranked))[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
     beliefs = _beliefs(active, shown, now)
-    return {"total": len(rows), "page": page, "pages": pages, "entities": beliefs}
+    heard = _heard(active, shown)
+    return {"total": len(rows), "page": page, "pages": pages, "entities": beliefs, "heard": heard}
+
+
+def _heard(active: Filter, rows: Ints) -> list[float]:
+    """When each last gave a value."""
+    return list(
+        map(float, active.engine.entities.arrays["timelines"]["heard"][rows, HEAD] / SECOND)
+    )
+
+
+def past(store: Path, name: str, entity: str, since: float, *, only_changes: bool) -> Any:
+    """It reads the store, so call it on another thread."""
+    with tables.snapshot(files.connect(store)) as connection:
+        parts = list(tables.read(connection, name, entity, since))
+        parts += () if only_changes else tables.read(connection, name, EVERYONE, since)
+    return (queries.changes if only_changes else queries.course)(parts, entity, since)
 
 
 def entity(active: Filter, row: int, now: float, *, with_history: bool) -> dict[str, Any]:
     (view,) = _beliefs(active, np.array([row]), now)
     view["evidence"] = _evidence(active, row, now)
     if with_history:
+        offline = active.engine.entities.arrays["cells"]["offline"][row, HEAD]
+        view["offline"] = [n for n, c in active.plan.model.channels.items() if offline[c.column]]
+        view["heard"] = _heard(active, np.array([row]))[0]
+        view["set_topic"] = active.destination.topic(view["entity"], "set")
         marks, beliefs = active.overview.history(row)
         view["history"] = [
             {"time": time / SECOND, "state": active.states[state], "belief": belief}

@@ -146,7 +146,8 @@ def test_home_assistant_hears_of_entities_until_it_is_turned_off(broker, client,
     (announcement,) = [
         json.loads(text) for topic, text in held.items() if topic.startswith("homeassistant/")
     ]
-    assert {part["state_topic"] for part in announcement["components"].values()} <= set(held)
+    lasting = [part for part in announcement["components"].values() if part["platform"] != "event"]
+    assert {part["state_topic"] for part in lasting} <= set(held)
     assert held[announcement["availability_topic"]] == "online"
     daemon.stop()
     daemon.configure(config(broker.url))

@@ -19,7 +19,7 @@ def test_the_templates_read_what_is_published():
     (belief,) = bench.send("in/box room", {"umbrella": True})
     ((topic, payload),) = announced(bench)
     assert re.fullmatch("homeassistant/device/[a-zA-Z0-9_-]+/config", topic)
-    state, *chances = json.loads(payload)["components"].values()
+    state, _, _, *chances = json.loads(payload)["components"].values()
     assert (state["state_topic"], state["options"]) == ("streamfilter/f/box room/state", states)
     render = jinja2.Template(state["value_template"]).render
     assert [render(value=value) for value in (states[0], "unknown")] == [states[0], "None"]

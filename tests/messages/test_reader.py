@@ -46,7 +46,7 @@ topics = st.sampled_from(
 @given(st.lists(st.tuples(topics, payloads, st.booleans()), min_size=1, max_size=20))
 def test_any_message_is_harmless_and_the_shortcut_changes_nothing(messages):
     quick, careful = Bench(plan(MODEL, INPUTS)), Bench(plan(MODEL, INPUTS))
-    for reader in careful.pipeline.router._readers:
+    for reader in careful.pipeline.router.readers:
         reader._shortcut = None
     beliefs = quick.send_all(messages)
     assert (beliefs, quick.problems) == (careful.send_all(messages), careful.problems)
@@ -88,9 +88,9 @@ usual_messages = st.one_of(
 @given(st.lists(usual_messages, min_size=1, max_size=5))
 def test_the_shortcut_reads_usual_messages_by_itself_and_as_the_long_way_does(messages):
     quick, careful = Bench(plan(MODEL, INPUTS)), Bench(plan(MODEL, INPUTS))
-    for reader in quick.pipeline.router._readers:
+    for reader in quick.pipeline.router.readers:
         reader._read_anything = None
-    for reader in careful.pipeline.router._readers:
+    for reader in careful.pipeline.router.readers:
         reader._shortcut = None
     messages = [(topic, payload, False) for topic, payload in messages]
     assert quick.send_all(messages) == careful.send_all(messages) != []

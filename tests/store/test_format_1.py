@@ -99,4 +99,7 @@ def test_kafka():
     def parsed(records):
         return [[t, json.loads(p) if t.endswith("/belief") else str(p)] for t, p in records]
 
-    assert_has(parsed((topic, text.decode()) for topic, text in outputs), parsed(saved["then"]))
+    assert_has(
+        parsed((topic, text.decode()) for topic, text in outputs if not topic.endswith("/change")),
+        parsed(saved["then"]),
+    )

@@ -50,8 +50,8 @@ def watch(plan, times, watts):
     """The changes of state, and each reading's median time until idle."""
     table = in_memory({"time": times, "power": watts})
     source = Source(table, plan.model, plan.settings, Options(time="time"))
-    playback, log = Playback(source), ChangeLog([*plan.model.published.names, "unknown"])
-    playback.engine.tell_changes()
+    playback = Playback(source)
+    log = ChangeLog(playback.engine)
     changes, left = [], []
     for updates in playback.updates(source):
         changes += log.news(updates)

@@ -162,6 +162,7 @@ class Client:
 
     def __init__(self, port, topics=("streamfilter/#", "homeassistant/#")):
         self.latest, self._queues, self._subscribed = {}, {}, threading.Event()
+        self._all = []
         self._paho = client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         client.on_connect = lambda *_: client.subscribe([(topic, 1) for topic in topics])
         client.on_subscribe = lambda *_: self._subscribed.set()
@@ -171,6 +172,7 @@ class Client:
 
     def _on_message(self, client, data, message):
         self.latest[message.topic] = message.payload.decode()
+        self._all.append((message.topic, message.payload))
         self._queue(message.topic).put(message)
 
     def _queue(self, topic):
@@ -181,6 +183,10 @@ class Client:
         sent = self._paho.publish(topic, text, qos=qos, retain=retain)
         if wait:
             sent.wait_for_publish(20)
+
+    def payloads(self, topic):
+        """All so far."""
+        return [payload for heard, payload in self._all if heard == topic]
 
     def next(self, topic, timeout=20):
         return self._queue(topic).get(timeout=timeout)

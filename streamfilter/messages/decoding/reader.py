@@ -30,6 +30,8 @@ class Reader:
         self._absent = [ABSENT] * model.width
         self._pack = struct.Struct(f"{model.width}d").pack
         self._shortcut = make_shortcut(source, self._fields, model.width)
+        self.matched = self.ignored = 0
+        self.last_ignored = "", b""
 
     def read(
         self,
@@ -42,6 +44,7 @@ class Reader:
     ) -> None:
         """`entity` is a Naming."""
         inbox, found, kind = self.inbox, None, _READING
+        self.matched += 1
         try:
             if len(payload) > MAX_DEPTH:
                 payloads.check_limits(payload)
@@ -56,6 +59,7 @@ class Reader:
                 entity, kind, stamp, values = anything
             else:
                 inbox.ignored += 1
+                self.ignored, self.last_ignored = self.ignored + 1, (topic, payload[:300])
                 return
             if not 0 < len(entity) <= MAX_NAME:
                 raise Rejected("entity", f"a name must have 1 to {MAX_NAME} characters")
@@ -65,7 +69,7 @@ class Reader:
         inbox.topics.append(topic)
         inbox.entities.append(entity)
         undated = retained and stamp != stamp and kind == _READING
-        inbox.events += pack_event(stamp, arrival, kind, assured, retained, undated, False)
+        inbox.events += pack_event(stamp, arrival, kind, assured, retained, undated, False, 0)
         inbox.values += values
 
     def _read_anything(

@@ -1,15 +1,17 @@
 """The engine's changes of state, as messages."""
 
-import math
+from typing import Any
 
 import msgspec
-import numpy as np
 
 from streamfilter.durations import SECOND
-from streamfilter.engine.reports import UNKNOWN, Updates
+from streamfilter.engine.engine import Engine
+from streamfilter.engine.reports import Updates
+from streamfilter.engine.telling import Told, news_in
+from streamfilter.messages.publishing.encode import UNKNOWN_STATE
 
 
-class ChangeMessage(msgspec.Struct, rename={"old": "from", "new": "to"}):
+class ChangeMessage(msgspec.Struct, rename={"old": "from", "new": "to"}, gc=False):
     entity: str
     old: str
     new: str
@@ -18,32 +20,24 @@ class ChangeMessage(msgspec.Struct, rename={"old": "from", "new": "to"}):
 
 
 class ChangeLog:
-    """A projection or a late reading goes over the same time again; each change is told once."""
+    """Each change is told once. A log with a `key` of its own is not stored, and tells more."""
 
-    def __init__(self, states: list[str]) -> None:
-        """The last of `states` is what a stale entity says."""
-        self._states = states
-        self.latest: dict[str, tuple[int, float]] = {}  # each entity's state, and since when
+    def __init__(self, engine: Engine, key: str = "told") -> None:
+        self._entities, self.key, self._is_stored = engine.entities, key, key == "told"
+        self._states = [*engine.model.published.names, UNKNOWN_STATE]
+        engine.tell_changes()
+        if not self._is_stored:
+            self._entities.add_array(key, dtype=Told.dtype)
 
-    def news(self, updates: Updates, *, with_first: bool = False) -> list[ChangeMessage]:
-        """`with_first` counts an entity's first state, as a change from unknown."""
-        changes, summaries = updates.changes, updates.reports.summaries
-        found = list(
-            zip(*(changes[field].tolist() for field in ("event", "state", "time")), strict=True)
-        )
-        # What has been told stands. If a late reading leaves another state, that is a change now.
-        found += [
-            (event, int(summaries["state"][event]), float(summaries["time"][event]))
-            for event in np.flatnonzero(summaries["due"] == -math.inf).tolist()
+    def news(self, updates: Updates) -> list[ChangeMessage]:
+        told: Any = self._entities.arrays[self.key]
+        found: Any = news_in(updates, told, with_first=not self._is_stored)
+        if not len(found):
+            return []
+        if self._is_stored:
+            self._entities.note_change(updates.rows[found["event"]])
+        names, states = updates.readings.entities, self._states
+        return [
+            ChangeMessage(names[event], states[old], states[new], time / SECOND, lasted / SECOND)
+            for event, old, new, time, lasted in found.tolist()
         ]
-        messages = []
-        for event, state, time in sorted(found, key=lambda change: change[0]):
-            entity = updates.readings.entities[event]
-            before, since = self.latest.setdefault(entity, (UNKNOWN if with_first else state, time))
-            if state != before and time >= since:
-                self.latest[entity] = state, time
-                old, new = self._states[before], self._states[state]
-                messages.append(
-                    ChangeMessage(entity, old, new, time / SECOND, (time - since) / SECOND)
-                )
-        return messages

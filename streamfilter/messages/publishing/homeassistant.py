@@ -56,6 +56,25 @@ def announcement(
             value_template=_KNOWN_STATE,
         )
     }
+    components["correction"] = sensor(
+        "correction",
+        "Correction",
+        "select",
+        command_topic=destination.topic(entity, "set"),
+        state_topic=destination.topic(entity, "state"),
+        options=states,
+        qos=1,
+        value_template=_KNOWN_STATE,
+    )
+    components["change"] = sensor(
+        "change",
+        "Change",
+        "event",
+        state_topic=destination.topic(entity, "change"),
+        event_types=list(dict.fromkeys([*states, UNKNOWN_STATE])),
+        qos=1,
+        value_template="{{ dict(value_json, event_type=value_json.to) | to_json }}",
+    )
     for off, on in permutations(states) if len(states) == 2 else ():
         if (
             device_class := _DEVICE_CLASSES.get(off.casefold())

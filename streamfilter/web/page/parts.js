@@ -9,28 +9,53 @@ export function el(tag, attributes, ...children) {
     if (key === "style") Object.assign(node.style, value);
     else if (value !== false) node.setAttribute(key, value);
   }
-  node.append(...children.flat());
+  node.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
   return node;
 }
 
-export function colour(states, state) {
-  const index = states.indexOf(state);
-  return index < 0 ? "var(--unknown)" : `var(--state-${index % 8})`;
+// Only what differs is touched, so a selection, the focus and a click under way all survive.
+export function show(parent, ...children) {
+  const wanted = [...el("div", {}, children).childNodes];
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+  wanted.forEach((next, i) => {
+    const old = parent.childNodes[i];
+    if (!old) return parent.append(next);
+    if (old.isEqualNode(next)) return;
+    if (old.nodeName !== next.nodeName) return old.replaceWith(next);
+    if (old.nodeType === Node.TEXT_NODE) return (old.data = next.data);
+    for (const { name } of [...old.attributes]) if (!next.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of next.attributes) {
+      if (name === "style") old.style.cssText = next.style.cssText;
+      else old.setAttribute(name, value);
+    }
+    show(old, ...next.childNodes);
+  });
 }
 
-export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString();
+export const quiet = (...text) => el("span", { class: "quiet" }, text);
 
-export function percent(share) {
-  if (share > 0.995 && share < 1) return ">99%";
-  if (share < 0.005 && share > 0) return "<1%";
-  return `${Math.round(share * 100)}%`;
+// The view is kept in the address.
+export const view = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+export const link = (changes, base = view()) =>
+  `#${new URLSearchParams(Object.entries({ ...base, ...changes }).filter(([, value]) => value))}`;
+export const choice = (text, changes, isChosen) => el("a", { href: link(changes), class: "chip", "aria-current": isChosen && "true" }, text);
+
+export function colour(states, state) {
+  const index = states.indexOf(state);
+  if (index < 0) return "var(--unknown)";
+  return index < 8 ? `var(--state-${index})` : `oklch(${index % 2 ? 0.45 : 0.84} 0.12 ${(index * 137.5 + 170) % 360})`;
 }
 
 export const likeliest = (shares) => Object.entries(shares).reduce((a, b) => (b[1] > a[1] ? b : a));
 
+export function percent(share) {
+  if (share > 0.995) return ">99%";
+  if (share < 0.005 && share > 0) return "<1%";
+  return `${Math.round(share * 100)}%`;
+}
+
 export function label(states, state, ...after) {
-  const dot = el("i", { style: { background: colour(states, state) } });
-  return el("span", { class: "state" }, dot, state, ...after);
+  return el("span", { class: "state" }, el("i", { style: { background: colour(states, state) } }), state, after);
 }
 
 export function bar(states, shares) {
@@ -43,22 +68,4 @@ export function bar(states, shares) {
 
 export function gauge(states, shares, state = likeliest(shares)[0]) {
   return el("div", { class: "gauge" }, bar(states, shares), el("span", {}, percent(shares[state])));
-}
-
-// Stacked probabilities over time, with the state as a strip beneath.
-export function timeline(states, marks) {
-  const start = marks[0].time;
-  const span = marks.at(-1).time - start || 1;
-  const edges = [...marks.map((mark) => (1000 * (mark.time - start)) / span), 1000];
-  const bands = states.map((state, index) => {
-    const heights = marks.map((mark) => 86 * mark.belief.slice(index).reduce((a, b) => a + b));
-    const steps = heights.map((height, i) => `V${86 - height}H${edges[i + 1]}`).join("");
-    return el("path", { d: `M0 86${steps}V86Z`, style: { fill: colour(states, state) } });
-  });
-  const strip = [...new Set(marks.map((mark) => mark.state))].map((state) => {
-    const box = (mark, i) => (mark.state === state ? `M${edges[i]} 91H${edges[i + 1]}v9H${edges[i]}Z` : "");
-    return el("path", { d: marks.map(box).join(""), style: { fill: colour(states, state) } });
-  });
-  const frame = { viewBox: "0 0 1000 100", preserveAspectRatio: "none", role: "img" };
-  return el("svg", { ...frame, "aria-label": "The belief over time" }, bands, strip);
 }

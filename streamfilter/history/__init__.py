@@ -1,0 +1,1 @@
+"""What happened: readings, changes, gaps and labels, kept in the store."""

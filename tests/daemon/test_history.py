@@ -1,0 +1,84 @@
+"""History, change messages and corrections, with a real daemon and broker."""
+
+import json
+import random
+import time
+
+import pytest
+
+from streamfilter import Model
+from tests.support.models import ROOM, config
+from tests.support.processes import cli, eventually, json_lines
+
+BRISK = ROOM | {"step": "50ms", "dwell": ["1h", "300ms"]}
+INPUTS = [{"topic": "in/{entity}"}]
+
+
+def told(client, entity):
+    heard = [json.loads(payload) for payload in client.payloads(f"streamfilter/f/{entity}/change")]
+    return list({change["time"]: change for change in heard}.values())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_topic_the_api_and_a_replay_agree_across_kills(broker, client, launch, tmp_path, seed):
+    daemon, dice = launch(config(broker.url, None, BRISK, INPUTS)), random.Random(seed)
+    for turn in range(24):
+        client.send(f"in/{dice.choice('ab')}", {"motion": dice.random() < 0.5})
+        if turn == 12:
+            client.send("streamfilter/f/a/set", "occupied")
+        time.sleep(dice.choice([0, 0.02, 0.3]))
+        if turn % 8 == 7:
+            daemon.kill()
+            client.send("in/a", {"motion": True})
+            daemon.start()
+    for entity in "ab":
+        client.send(f"in/{entity}", {"motion": False})
+    time.sleep(2)
+    cli("export", daemon.path, "-o", tmp_path / "past.csv")
+    replayed = json_lines(cli("replay", daemon.path, tmp_path / "past.csv", "--changes").stdout)
+    for entity in "ab":
+        listed = daemon.api(f"/f/{entity}/changes")
+        assert len(listed) > 1
+        assert told(client, entity) == listed
+        assert [c for c in replayed if c["entity"] == entity and c["to"] != "unknown"] == listed
+
+
+def test_a_restart_tells_nothing_again_and_a_reset_erases_nothing(broker, client, launch):
+    daemon = launch(config(broker.url, None, BRISK, INPUTS))
+    for motion in (False, True, False):
+        client.send("in/e", {"motion": motion})
+    eventually(lambda: len(told(client, "e")) == 2)
+    daemon.stop()
+    daemon.start()
+    client.send("streamfilter/f/e/reset", "")
+    eventually(lambda: not daemon.api("/f/e"))
+    assert len(client.payloads("streamfilter/f/e/change")) == len(daemon.api("/f/e/changes")) == 2
+
+
+def test_corrections_set_the_state_and_label_the_past(broker, client, launch, tmp_path):
+    daemon = launch(config(broker.url, None, ROOM | {"step": "1s"}, INPUTS))
+    client.send("in/e", {"motion": False})
+    began = eventually(lambda: daemon.api("/f/e"))["time"]
+    time.sleep(0.2)
+    client.send("streamfilter/f/e/set", {"state": "empty", "from": began, "to": began + 0.1})
+    client.send("streamfilter/f/e/set", "Occupied")
+    client.send("streamfilter/f/e/set", "asleep")
+    eventually(lambda: daemon.metric("rejected_total") == 1)
+    assert daemon.api("/f/e")["belief"]["occupied"] > 0.99
+    assert [daemon.api(f"/f?state={state}")["total"] for state in ("occupied", "empty")] == [1, 0]
+    cli("export", daemon.path, "-o", tmp_path / "past.jsonl")
+    rows = json_lines((tmp_path / "past.jsonl").read_text())
+    assert [row["label"] for row in rows if "label" in row] == ["empty", "empty", "occupied"]
+    assert "for START" in cli("fit", daemon.path, "-o", tmp_path / "better.yaml").stdout
+    assert Model.load(tmp_path / "better.yaml").states == ["empty", "occupied"]
+
+
+def test_check_live_says_why_nothing_matches(broker, client, tmp_path):
+    inputs = [{"topic": "in/{entity}", "fields": {"motion": "ocupancy"}}, {"topic": "hall/motoin"}]
+    (tmp_path / "c.yaml").write_text(json.dumps(config(broker.url, None, ROOM, inputs)))
+    client.send("in/e", {"occupancy": True, "key": "secret"}, retain=True)
+    client.send("hall/motion", {"motion": True}, retain=True)
+    said = cli("check", tmp_path / "c.yaml", "--live", "--duration", "1s").stdout
+    assert "no message has had `ocupancy`" in said
+    assert "nothing has arrived on hall/motoin; but there was 'hall/motion'" in said
+    assert ('"occupancy"' in said, "secret" in said) == (True, False)
