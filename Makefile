@@ -22,4 +22,6 @@ bench: .venv/dev.installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	@# It pins an old paho, which its encoder does not need.
+	test $* != dev || $(BIN)/pip install --quiet --no-deps pysparkplug==0.6.1
 	@touch $@

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamfilter import Model
 from streamfilter.documents import load_yaml
+from streamfilter.messages.decoding.sparkplug_schema import payload_type
 from tests.support.processes import ROOT
 
 
@@ -133,3 +134,25 @@ def _fitted_forest(names):
     model = Model.learn(dict(zip(names, values, strict=True)) | {"y": labels}, label="y").to_dict()
     assert "forest" in model["sensors"]
     return model
+
+
+@dataclass(frozen=True)
+class Packed(Job):
+    """The standard job's readings, one to a message, in a format that could hold many."""
+
+    def filter(self):
+        keys = {"each": "."} if self.form == "each" else {"format": self.form}
+        topic = "spBv1.0/g/+/n/{entity}" if self.form == "sparkplug" else "in0/{entity}/data"
+        return super().filter() | {"inputs": [{"topic": topic} | keys]}
+
+    def stream(self):
+        for topic, payload in super().stream():
+            reading = msgspec.json.decode(payload)
+            if self.form == "sparkplug":
+                message = payload_type()()
+                for name, value in reading.items():
+                    message.metrics.add(name=name, double_value=value)
+                yield f"spBv1.0/g/DDATA/n/{topic.split('/')[1]}", message.SerializeToString()
+            else:
+                records = [{"n": name, "v": value} for name, value in reading.items()]
+                yield topic, msgspec.json.encode([reading] if self.form == "each" else records)

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from benchmarks.driver import Driver, Packets
-from benchmarks.jobs import Flat, Forest, Job
+from benchmarks.jobs import Flat, Forest, Job, Packed
 from benchmarks.report import interleaved, table
 from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
@@ -31,6 +31,7 @@ JOBS = {
     "nested fields": Job(form="nested"),
     "bare payloads": Job(form="bare"),
     "the flat preset": Flat(),
+    **{form: Packed(form=form, messages=200_000) for form in ("each", "senml", "sparkplug")},
     "a fitted forest": Forest(messages=200_000),
 }
 SHAPES = {

@@ -7,6 +7,7 @@ filters:
       - {topic: zigbee2mqtt/Kitchen motion, entity: kitchen, fields: {motion: occupancy}}
       - {topic: zigbee2mqtt/Bathroom motion, entity: bathroom, fields: {motion: occupancy}}
       - {topic: zigbee2mqtt/Bathroom door, entity: bathroom, fields: {door: contact}}
+      - &bridge {topic: zigbee2mqtt/bridge/state, entity: "*", availability: [motion, door]}
     model: &room
       # Someone who is `around` may leave at any time. Someone who is `staying` is shut in, or asleep.
       states: [empty, around, staying]
@@ -46,6 +47,7 @@ filters:
     inputs:
       - {topic: zigbee2mqtt/Bedroom motion, entity: bedroom, fields: {motion: occupancy}}
       - {topic: zigbee2mqtt/Bedroom door, entity: bedroom, fields: {door: contact}}
+      - *bridge
     model:
       <<: *room
       when:

@@ -14,8 +14,10 @@ filters:
       # Each motion sensor is one room, under its friendly name. docs/guides.md joins several.
       - topic: zigbee2mqtt/{entity#}
         fields: {motion: occupancy}
+        ignore: [zigbee2mqtt/bridge/#, "zigbee2mqtt/{name#}/set", "zigbee2mqtt/{name#}/get", "zigbee2mqtt/{name#}/action"]
       - topic: zigbee2mqtt/{entity#}/availability
         availability: [motion]
+      - {topic: zigbee2mqtt/bridge/state, entity: "*", availability: [motion]}
     predict: [15m]
     switch_at: 0.7
     publish: {min_change: 0.02}

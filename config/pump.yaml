@@ -13,7 +13,7 @@ filters:
         worn: {failed: 0.95, healthy: 0.05}
         failed: healthy  # repaired
       readings:
-        vibration: {type: number}  # mm/s
+        vibration: {type: number, range: [0, 100]}  # mm/s
       signals:  # each pump has its own normal level, which its first 96 readings show
         shaking: {baseline: vibration, first: 96}
       sensors:

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import logging
 import os
 import signal
@@ -20,6 +21,8 @@ UNCOMPILED = ("check", "schema", "send")  # loading numba would be most of their
 
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a locale that has only ASCII
     is_service = options.command in SERVICES
     layout = "%(asctime)s %(levelname)s %(message)s" if is_service else "%(message)s"
     logging.basicConfig(format=layout, datefmt="%Y-%m-%dT%H:%M:%S")
@@ -162,7 +165,7 @@ _FILES = {
     "backup": "the backup's file",
     "file": "a config or model file",
     "model": "a model file, or a config",
-    "data": "CSV, JSON Lines, Parquet or Home Assistant's history export",
+    "data": "CSV, JSON Lines, Parquet, a spreadsheet or a log of MQTT messages",
 }
 
 
@@ -179,6 +182,7 @@ def _table_options(sub: argparse.ArgumentParser) -> None:
     add(
         "--timezone", metavar="ZONE", help="of times that have none (default: the config's, or UTC)"
     )
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--date-order", choices=("dmy", "mdy"), help="for dates such as 08/01/2012")
     add("--decimal", choices=(",", "."), metavar="MARK", help=", or . for numbers such as 1,234")
 

@@ -3,9 +3,10 @@
 from bisect import bisect_left
 from datetime import UTC, datetime, tzinfo
 from functools import cache
+from itertools import pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
-from streamfilter.durations import SECOND
+from streamfilter.durations import HOUR, SECOND
 from streamfilter.errors import UserError, quoted
 
 _WEEK, _YEAR_2100 = 7 * 86400, 4_102_444_800
@@ -46,3 +47,15 @@ def offsets_of(zone: tzinfo | None) -> tuple[list[float], list[float]]:
 def name_of(zone: tzinfo) -> str:
     """As `find_zone` takes it."""
     return str(zone).removeprefix("UTC") or "UTC"
+
+
+@cache
+def repeated_hours(zone: tzinfo | None) -> set[float]:
+    """Since the epoch: those in which a local time may occur twice."""
+    changes, offsets = offsets_of(zone)
+    return {
+        change // HOUR + hour
+        for change, (before, after) in zip(changes, pairwise(offsets), strict=True)
+        for hour in (-2, -1, 0, 1)
+        if after < before
+    }

@@ -60,7 +60,7 @@ RECIPES = dict(
 
 @pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 def test_a_recipe_reads_its_messages(folder, recipe):
-    (inputs,), (examples,) = blocks(recipe, "yaml"), blocks(recipe, "text")
+    (inputs,), examples = blocks(recipe, "yaml"), "".join(blocks(recipe, "text"))
     Path("inputs.yaml").write_text(inputs)
     level = {"type": "gaussian", "mean": [0, 1], "sd": [9, 9]}
     sensors = ROOM["sensors"] | dict.fromkeys(["power", "temperature", "kitchen", "study"], level)

@@ -5,32 +5,34 @@ from datetime import UTC
 from typing import NamedTuple
 
 from streamfilter.config import Config, load
-from streamfilter.data.source import Options, Source, widened
+from streamfilter.data.long_tables import widened
+from streamfilter.data.message_logs import decoded, is_message_log
+from streamfilter.data.source import Options, Source
+from streamfilter.data.spool import plain_file
 from streamfilter.data.tables import Table, open_table
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.model import Hmm
-from streamfilter.messages.decoding.inputs import Input
-from streamfilter.messages.plan import default_settings
+from streamfilter.messages.plan import Plan, default_settings
 from streamfilter.zones import find_zone
 
 
 class Subject(NamedTuple):
     model: Hmm
     settings: Settings
-    inputs: list[Input]
-    filter: str = ""  # where it is of a config
+    plan: Plan | None = None  # where it is of a config
 
 
 def load_subject(options: Namespace) -> Subject:
     loaded = load(options.model)
     if isinstance(loaded, Config):
         plan = loaded.plan(options.filter)
-        return Subject(plan.model, plan.settings, plan.inputs, plan.name)
-    return Subject(loaded, default_settings(loaded), [])
+        return Subject(plan.model, plan.settings, plan)
+    return Subject(loaded, default_settings(loaded))
 
 
-def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tuple[Table, Options]:
+def open_data(options: Namespace, sensors: list[str], plan: Plan | None) -> tuple[Table, Options]:
+    inputs = plan.inputs if plan else []
     zone = next((source.zone for source in inputs if source.zone), UTC)
     with at("--timezone"):
         zone = find_zone(options.timezone) if options.timezone else zone
@@ -45,7 +47,10 @@ def open_data(options: Namespace, sensors: list[str], inputs: list[Input]) -> tu
         options.data.stem,
     )
     wanted = [*sensors, *filter(None, (options.entity, options.time, label))]
-    return widened(open_table(options.data, wanted, options.columns), said), said
+    table = open_table(plain_file(options.data, options.encoding), wanted, options.columns)
+    if is_message_log(table):
+        return decoded(table, said, plan), said
+    return widened(table, said, sensors, inputs), said
 
 
 def source_of(table: Table, said: Options, model: Hmm, settings: Settings) -> Source:
@@ -56,5 +61,5 @@ def source_of(table: Table, said: Options, model: Hmm, settings: Settings) -> So
 
 
 def open_source(options: Namespace, subject: Subject) -> Source:
-    table, said = open_data(options, list(subject.model.channels), subject.inputs)
+    table, said = open_data(options, list(subject.model.channels), subject.plan)
     return source_of(table, said, subject.model, subject.settings)

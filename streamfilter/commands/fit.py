@@ -46,20 +46,20 @@ def _fit(options: Namespace) -> None:
     asked = {key: value for key, value in vars(options).items() if key in Request.__annotations__}
     asked |= {"start": subject.model, "settings": subject.settings} if subject else {}
     request = Request(**asked)
-    if options.as_config and not (subject and subject.filter):
+    if options.as_config and not (subject and subject.plan):
         raise UserError("needs START to be a config", "--as-config")
     with in_file(options.output):
         _check_output(options.output, options.model if options.as_config else None)
     with reading(options.data):
         sensors = list(subject.model.channels) if subject else options.sensors or []
-        table, said = open_data(options, sensors, subject.inputs if subject else [])
+        table, said = open_data(options, sensors, subject.plan if subject else None)
         if (request.step or (subject and subject.model.step)) and not (
             said.time or table.find(*TIME_NAMES)
         ):
             raise UserError("the model has a `step`, so name the column of times with --time")
         document = fit(table, said, request)
-    if subject and options.as_config:
-        write_config(options.model, subject.filter, document, options.output)
+    if subject and subject.plan and options.as_config:
+        write_config(options.model, subject.plan.name, document, options.output)
     else:
         write_model(document, options.output)
     score, steps = document["fit"]["log_likelihood"], document["fit"]["steps"]

@@ -66,6 +66,7 @@ class Daemon:
         self._published_at = 0.0  # the latest state that silence led to
         self._reloaded: Config | None = None
         self.pipeline = Pipeline(self._publish, store.early)
+        self.pipeline.births = store.births
         self.monitor = Monitor(self.pipeline, self.now, config.metric_entities)
         self._history = Keeper(store.database.kept_in_history)
         self._writer = Writer(store.database, self.monitor.commits, self.stopping)
@@ -107,6 +108,9 @@ class Daemon:
         self.pipeline.receive(
             Messages(topics, batch.payloads, batch.retained, batch.ids), self.now()
         )
+        while self.store.births.requests:
+            topic, payload = self.store.births.requests.pop()
+            self.session.publish([topic], [payload], 0, False)
         if status in topics and (status, b"offline", False) in zip(*batch[:3], strict=True):
             self._say_online_again()
         self.session.flush()
@@ -191,6 +195,8 @@ class Daemon:
     def _adopt(self, config: Config, heard_until: float) -> None:
         engines, obsolete = self.store.adopt(config.plans, heard_until)
         self.pipeline.load((plan, engines[name]) for name, plan in config.plans.items())
+        for name, active in self.pipeline.filters.items():
+            active.former_states = self.store.entries[name].former_states
         self._history.adopt(config.history, engines, now())
         self.monitor.store = config.store if config.history else None
         self.monitor.metric_entities = config.metric_entities

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.measurement import Channel, JsonNumber
-from streamfilter.hmm.values import LARGEST, BadValue
+from streamfilter.hmm.values import LARGEST, WITH_UNIT, BadValue
 
 _COMMA_IS_DECIMAL = re.compile(
     r"^\W?(?:[\d. ]+,(?:\d\d?|\d{4,})|(?:0|\d{4,}|[\d.]+\.\d{3}),\d+)(?:[eE].*)?$", re.M
@@ -43,12 +43,14 @@ class Notation:
 
     def __init__(self, decimal: str | None) -> None:
         self.decimal = decimal
+        self.units: dict[str, str] = {}  # by sensor
 
     def learn(self, columns: Iterable[Any]) -> None:
         if self.decimal:
             return
         text = "\n".join("\n".join(map(str, cells)) for cells in columns if isinstance(cells, list))
         if "," in text:
+            text = re.sub(r"(?<=\d) ?[^\d\s.,eE].*", "", text)  # units
             comma, point = _COMMA_IS_DECIMAL.search(text), _POINT_IS_DECIMAL.search(text)
             if bool(comma) != bool(point):
                 self.decimal = "," if comma else "."
@@ -58,6 +60,8 @@ class Notation:
         if not isinstance(cell, str):
             return cell
         text = cell.strip().replace("−", "-")
+        if measured := WITH_UNIT.fullmatch(text):
+            return self.plain(measured["number"]) + text[measured.end("number") :]
         if self.decimal is None and re.fullmatch(r"[-+]?[\d.]*,[\d,.]+", text):
             raise BadValue(f"is the comma in {text} a decimal mark? Add --decimal , or --decimal .")
         decimal = self.decimal or "."
@@ -84,6 +88,14 @@ def parse_column(channel: Channel, cells: Any, notation: Notation, empty: float)
     is_wordy = channel.sensor.words or channel.width > 1
 
     def parse(cell: Any) -> Any:
+        if (
+            isinstance(cell, str)
+            and not is_wordy
+            and (measured := WITH_UNIT.fullmatch(cell.strip()))
+        ):
+            usual = notation.units.setdefault(channel.name, measured["unit"])
+            if usual != measured["unit"]:
+                raise BadValue(f"{cell} is in another unit than {usual}, which came before")
         if not cell.strip() if isinstance(cell, str) else is_array and cell != cell:
             return empty if channel.width == 1 else [empty] * channel.width
         return channel.parse(unguarded(cell) if is_wordy else notation.plain(cell))

@@ -12,6 +12,7 @@ from streamfilter.errors import UserError
 
 SAMPLE_LINES = 200
 _SEPARATORS = ";\t,| "  # a tie goes to the first, so a lone column may hold decimal commas
+_ANNOTATIONS = {"#group", "#datatype", "#default"}  # InfluxDB's
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?|\d+[-/.:]\d+[-/.:]\d.*")  # or a date
 
 
@@ -104,8 +105,15 @@ def read_rows(
         rows: list[list[str]] = []
         try:
             for row in islice(reader, layout.skip, None):
-                if len(row) != width or not row[0] or row[0] == first_name:
+                if (
+                    len(row) != width
+                    or not row[0]
+                    or row[0] == first_name
+                    or row[0] in _ANNOTATIONS
+                ):
                     row = _trimmed(row)
+                    if row and row[0] in _ANNOTATIONS:
+                        continue
                     if not row or row == layout.names:  # files joined end to end repeat the header
                         continue
                     if len(row) > width:

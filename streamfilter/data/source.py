@@ -3,13 +3,12 @@
 import logging
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from difflib import get_close_matches
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +16,7 @@ import numpy as np
 
 from streamfilter.data.cells import BadCell, Notation, convert_each, parse_column, unguarded
 from streamfilter.data.dates import Dates
-from streamfilter.data.tables import EMPTY, HISTORY_COLUMNS, Chunk, Table, in_memory
+from streamfilter.data.tables import EMPTY, Chunk, Table
 from streamfilter.durations import SECOND
 from streamfilter.engine.events import ABSENT, UNSTAMPED, Event, Kind
 from streamfilter.engine.records import Table as Records
@@ -29,7 +28,7 @@ from streamfilter.hmm.values import BadValue, Vocabulary, word
 
 log = logging.getLogger(__name__)
 
-TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date")
+TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date", "_time")
 # In a recording, this column marks the rows that are not plain readings.
 EVENT_COLUMN = "_event"
 RETAINED = "retained"
@@ -123,7 +122,7 @@ class Source:
     def __iter__(self) -> Iterator[Rows]:
         model, options = self.model, self.options
         notation = Notation(options.decimal)
-        dates = _dates(self.table, self._times, options)
+        dates = dates_of(self.table, self._times, options)
         # With `step`, an empty cell is a sensor that did not speak, and must not end its hold.
         empty = ABSENT if self._has_marks or (model.step and self.time) else math.nan
         counts: Counter[int] = Counter()
@@ -138,10 +137,10 @@ class Source:
                     channel.of(values)[:] = parse_column(channel, cells[name], notation, empty)
             with located(chunk, self.time):
                 stamps = dates.parse(self._times(chunk)) if self.time else None
-            with located(chunk, self.label):
-                labels = self._labels(chunk.column(self.label)) if self.label else None
             with located(chunk, self.entity):
                 entities = self._entities(chunk)
+            with located(chunk, self.label):
+                labels = self._labels(chunk.column(self.label), entities) if self.label else None
             with located(chunk, EVENT_COLUMN):
                 marks = (
                     _codes(known_marks, chunk.column(EVENT_COLUMN), 0) if self._has_marks else None
@@ -173,9 +172,14 @@ class Source:
             return [f"{date} {time}" for date, time in pairs]
         return times
 
-    def _labels(self, cells: Any) -> Ints:
+    def _labels(self, cells: Any, entities: Ints) -> Ints:
         if self.table.is_history:  # a label stands until it changes
-            cells = list(accumulate(cells, lambda before, cell: before if cell == EMPTY else cell))
+            latest: dict[int, Any] = {}
+            pairs = zip(entities.tolist(), cells, strict=True)
+            cells = []
+            for entity, cell in pairs:
+                latest[entity] = latest.get(entity, EMPTY) if cell == EMPTY else cell
+                cells.append(latest[entity])
         return _codes(self.model.published, cells, -1)
 
     def _entities(self, chunk: Chunk) -> Ints:
@@ -208,31 +212,14 @@ def located(chunk: Chunk, column: str | None) -> Iterator[None]:
     try:
         yield
     except BadCell as error:
-        line = chunk.lines[error.position]
+        line = chunk.own_lines.get(column or "", {}).get(
+            error.position, chunk.lines[error.position]
+        )
         raise UserError(f"line {line}, column {quoted(column)}: {error.problem}") from None
 
 
-def _dates(table: Table, times: Callable[[Chunk], Any], options: Options) -> Dates:
+def dates_of(table: Table, times: Callable[[Chunk], Any], options: Options) -> Dates:
     def whole_column() -> Iterator[Any]:
         return (cell for chunk in table.chunks() for cell in times(chunk))
 
     return Dates(options.zone, options.date_order, whole_column)
-
-
-def widened(table: Table, options: Options) -> Table:
-    """Home Assistant's history export with a column per sensor, in order of time; others as is."""
-    found = [table.find(name) for name in HISTORY_COLUMNS]
-    if None in found or options.entity:
-        return table
-    sensor, state, changed = map(str, found)
-    dates = _dates(table, lambda chunk: chunk.column(changed), options)
-    readings: list[tuple[float, str, Any]] = []
-    for chunk in table.chunks():
-        with located(chunk, changed):
-            stamps = dates.parse(chunk.column(changed)).tolist()
-        readings += zip(stamps, chunk.column(sensor), chunk.column(state), strict=True)
-    readings.sort(key=lambda reading: reading[0])
-    columns: dict[str, list[Any]] = defaultdict(lambda: [EMPTY] * len(readings))
-    for row, (stamp, name, value) in enumerate(readings):
-        columns["time"][row], columns[name][row] = stamp / SECOND, value or "unknown"
-    return in_memory(dict(columns), is_history=True)

@@ -26,6 +26,7 @@ HISTORY_COLUMNS = ("entity_id", "state", "last_changed")
 class Chunk(NamedTuple):
     lines: Sequence[int]
     column: Callable[[str], Any]  # by name, a list or an array
+    own_lines: Mapping[str, Mapping[int, int]] = {}  # by column and row, where cells were moved
 
 
 @dataclass
@@ -70,21 +71,21 @@ def reading(path: Path) -> Iterator[None]:
         try:
             yield
         except UnicodeDecodeError:
-            raise UserError("is not UTF-8 text; save it as CSV UTF-8") from None
+            raise UserError(
+                "is not UTF-8 text; say what it is, as in --encoding cp1252 or --encoding utf-16"
+            ) from None
         except csv.Error as error:
             raise UserError(f"is not a table: {error}") from None
 
 
 def open_table(path: Path, wanted: list[str], columns: list[str] | None) -> Table:
     with path.open("rb") as file:
-        if not file.seekable():
-            raise UserError("is a pipe; save the data to a file first")
         start = file.read(4096)
     if start.startswith(b"PAR1"):
         return _parquet(path)
     if path.suffix.lower() in JSON_ENDINGS or start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{":
         return _json_lines(path)
-    spellings = {_bare(name) for name in (*wanted, *HISTORY_COLUMNS)}
+    spellings = {_bare(name) for name in (*wanted, *HISTORY_COLUMNS, "_field", "_value")}
     layout = find_layout(path, lambda name: _bare(name) in spellings, columns)
 
     def chunks() -> Iterator[Chunk]:
@@ -166,9 +167,14 @@ def _parquet(path: Path) -> Table:
         return Table(pyarrow.parquet.read_schema(path).names, chunks)
 
 
-def in_memory(columns: Mapping[str, Any], *, is_history: bool = False) -> Table:
+def in_memory(
+    columns: Mapping[str, Any],
+    *,
+    is_history: bool = False,
+    lines: Mapping[str, Mapping[int, int]] | None = None,
+) -> Table:
     lengths = {len(cells) for cells in columns.values()}
     if len(lengths) > 1:
         raise UserError("the columns must all have the same length")
-    chunk = Chunk(range(1, 1 + max(lengths, default=0)), columns.__getitem__)
+    chunk = Chunk(range(1, 1 + max(lengths, default=0)), columns.__getitem__, lines or {})
     return Table(list(columns), lambda: iter([chunk]), is_history)

@@ -45,6 +45,7 @@ class Engine:
         self.entities = Entities(layout_of(model, settings)) if entities is None else entities
         self.deaf_since = math.inf  # projections hold nothing past this
         self.known_time = 0.0  # no stamp up to this is in the future, whatever the clock says
+        self.is_live = False
         self._timing, self.tracker = timing_of(model, settings), tracker_of(model, settings)
         self.sections = self.tracker.sections
         self._passages, self._forecaster, ahead = None, None, 0
@@ -135,6 +136,7 @@ class Engine:
             is_timer,
             self.deaf_since,
             self.known_time,
+            self.is_live,
         )
         runs = self._runs
         cursor: Any = runs.cursor

@@ -50,6 +50,7 @@ class Work(NamedTuple):
     is_timer: bool  # its projections are kept
     deaf_since: float  # projections hold nothing past this
     known_time: float  # the clock has once shown this, so no stamp up to it is in the future
+    is_live: bool  # so arrivals are real
 
 
 @kernel
@@ -111,6 +112,8 @@ def _screen(timing: Timing, lines: Lines, order: Order, runs: Runs, work: Work) 
     line, outcome = lines.timelines[head], Outcome.APPLIED.value
     if event.kind != Kind.PROBE:
         outcome = screen_values(timing, lines, head, event, values)
+    if work.is_live and event.stamp < UNSET_CLOCK and line.newest > SET_CLOCK:
+        event.stamp = math.nan  # it has restarted, and has yet to set its clock again
     event.stamped = not math.isnan(event.stamp)
     if event.stamped and event.kind != Kind.PROBE and outcome == Outcome.APPLIED:
         if event.stamp > max(event.arrival, work.known_time) + MAX_AHEAD:

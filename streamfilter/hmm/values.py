@@ -1,12 +1,18 @@
 """What a sensor's raw value means: a number, a word, or nothing."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from streamfilter.errors import UserError, quoted, unknown
 
 MISSING = math.nan
 MISSING_WORDS = frozenset({"", "nan", "none", "null", "unknown", "unavailable", "na", "n/a"})
+_PREFIXES = {None: 1.0, "m": 1e-3, "k": 1e3, "M": 1e6}
+WITH_UNIT = re.compile(
+    r"(?P<number>[-+]?\d+(?:[.,]\d+)?)\s*(?:(?P<prefix>[mkM])(?=Wh?$|V$|A$))?"
+    r"(?P<unit>Wh?|V|A|°[CF]|%H?|ppm|lx|lux|hPa|dB[Am]?|Hz|rpm|bar|mm/s|[µμ]g/m³)"
+)
 ANY_OTHER = "*"  # among a sensor's words
 LARGEST = 1e100  # squares and sums of such numbers are still finite
 
@@ -37,7 +43,13 @@ def number(value: object) -> float:
     try:
         parsed = float(text)
     except ValueError:
-        parsed = math.nan
+        measured = WITH_UNIT.fullmatch(str(value).strip())
+        is_plain = measured and "," not in measured["number"]
+        parsed = (
+            float(measured["number"]) * _PREFIXES[measured["prefix"]]
+            if measured and is_plain
+            else math.nan
+        )
     if not abs(parsed) <= LARGEST or "_" in text:
         raise BadValue(f"{quoted(value)} is not a number")
     return parsed

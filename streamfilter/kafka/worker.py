@@ -120,6 +120,11 @@ def _check_needs(plan: Plan) -> None:
         ),
         ("forget_after", settings.forget_after < math.inf, "the timer"),
         ("inputs", any(source.upstream for source in plan.inputs), "another filter's entities"),
+        (
+            "inputs",
+            any(s.is_gateway or s.format == "sparkplug" for s in plan.inputs),
+            "all entities in one place",
+        ),
         ("homeassistant", plan.destination.homeassistant, "retained MQTT topics"),
         ("publish.min_change", settings.min_change, "a memory of what was published"),
     ):

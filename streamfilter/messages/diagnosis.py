@@ -28,7 +28,7 @@ def inputs_of(active: Filter, readers: list[Reader]) -> list[dict[str, Any]]:
         found.append(
             {
                 "topic": source.pattern.text,
-                "subscription": None if source.upstream else source.pattern.subscription,
+                "subscription": None if source.upstream else source.heard.subscription,
                 "matched": matched,
                 "ignored": ignored,
                 "looks_for": paths,

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -26,6 +27,7 @@ from streamfilter.engine.reports import Reports, Updates
 from streamfilter.hmm.jit import Ints
 from streamfilter.messages.corrections import read_correction
 from streamfilter.messages.decoding.inbox import Inbox, Problem
+from streamfilter.messages.decoding.inputs import EVERY_ENTITY
 from streamfilter.messages.decoding.payloads import Rejected
 from streamfilter.messages.decoding.reader import MAX_NAME
 from streamfilter.messages.early import EarlyReadings
@@ -42,7 +44,7 @@ EXPLANATIONS = {
     "max_entities": "the filter already has `max_entities` entities",
     "impossible": "the model gives this evidence probability zero, so the prediction stands",
 }
-REASONS = ("json", "value", "time", "entity", "too_large", "too_deep", *EXPLANATIONS)
+REASONS = ("json", "value", "time", "entity", "alias", "too_large", "too_deep", *EXPLANATIONS)
 BYTES_AT_ONCE = 32 * 2**20  # of beliefs
 
 
@@ -99,6 +101,9 @@ class Filter:
         self.ahead: EntitiesAhead | None = None
         self.undecided: set[str] = set()  # entities with future stamps from before a restart
         self.downtime = 0.0
+        self.former_states: list[str] = []
+        self._has_gateway = any(source.is_gateway for source in plan.inputs)
+        engine.is_live = True
         self.batch_size = min(engine.batch_size, BYTES_AT_ONCE // self.encoder.template.longest + 1)
 
     @property
@@ -106,6 +111,9 @@ class Filter:
         return self.engine.deaf_since == math.inf
 
     def update(self, readings: Readings, topics: list[str], *, from_broker: bool = True) -> None:
+        if self._has_gateway and EVERY_ENTITY in readings.entities:
+            self._update_with_gateway(readings, topics)
+            return
         if len(topics) > self.batch_size:
             for start in range(0, len(topics), self.batch_size):
                 part = slice(start, start + self.batch_size)
@@ -126,6 +134,20 @@ class Filter:
             tally.last_stamp = updates.reports.summaries["time"][last]
         if applied < len(topics) or max(news, default=0) >= IMPOSSIBLE:
             self._note_problems(updates, news, topics)
+
+    def _update_with_gateway(self, readings: Readings, topics: list[str]) -> None:
+        for is_gateway, run in groupby(
+            range(len(topics)), lambda i: readings.entities[i] == EVERY_ENTITY
+        ):
+            positions = np.array(list(run))
+            if not is_gateway:
+                self.update(readings.part(positions), [topics[i] for i in positions])
+            for i in positions if is_gateway else ():
+                names = list(self.engine.entities.rows)
+                copies = np.full(len(names), i)
+                if names:
+                    each = Readings(names, readings.events[copies], readings.values[copies])
+                    self.update(each, [topics[i]] * len(names))
 
     def release_early(self, step: float, now: float, only: set[str] | None = None) -> None:
         """Apply the future stamps that were on time, if the clock was behind by `step`."""
@@ -241,7 +263,9 @@ class Filter:
             name, is_first = names[i], news[i] & FIRST_STATE
             if is_first and destination.homeassistant:
                 awaited = [self.states[i] for i in self.plan.settings.until if self.plan.model.step]
-                config = announcement(destination, name, self.encoder.states, awaited)
+                config = announcement(
+                    destination, name, self.encoder.states, awaited, self.former_states
+                )
                 retained.append((destination.discovery_topic(name), config))
             if news[i] & NEW_STATE:
                 state = self.states[reports.summaries["state"][i]]

@@ -12,6 +12,7 @@ from streamfilter.engine.events import Event, Readings
 from streamfilter.engine.gaps import Backlog, Trust
 from streamfilter.engine.snapshot import restore, take_snapshot
 from streamfilter.hmm.jit import Ints
+from streamfilter.messages.decoding.births import Births
 from streamfilter.messages.early import EarlyReadings
 from streamfilter.messages.feeds import Feed, Feeder
 from streamfilter.messages.filter import Filter, Outputs, Sink
@@ -29,6 +30,7 @@ class Pipeline:
         self.filters: dict[str, Filter] = {}
         self.deaf_since = math.inf
         self._send, self._early = send, early
+        self.births = Births()
         self._feeders: dict[str, Feeder] = {}
         self._now = 0.0  # the latest time that it has been given
         self._backlog_ended: float | None = None
@@ -51,7 +53,7 @@ class Pipeline:
                     name = source.upstream.filter
                     feeder = self._feeders.get(name) or Feeder(self.filters[name])
                     self._feeders.setdefault(name, feeder).feeds.append(Feed(source, new))
-        self.router = Router((active.plan, active.inbox) for active in self.filters.values())
+        self.router = Router(((f.plan, f.inbox) for f in self.filters.values()), self.births)
         width = sum((4 + f.plan.model.width) * len(f.plan.inputs) for f in self.filters.values())
         self._messages_at_once = VALUES_AT_ONCE // width + 1
         self._tell_of_hearing()

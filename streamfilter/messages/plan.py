@@ -62,8 +62,10 @@ def read_plan(name: str, spec: FilterSpec, model: Hmm, prefix: str) -> Plan:
     for position, entry in enumerate(spec.inputs):
         with at("inputs", position):
             inputs.append(Input(entry, model, name, prefix))
-    settings = read_settings(spec, model, stamped=any(source.time for source in inputs))
-    can_be_stale = settings.stale_after < math.inf or any(entry.is_availability for entry in inputs)
+    settings = read_settings(spec, model, stamped=any(source.has_stamps for source in inputs))
+    can_be_stale = settings.stale_after < math.inf or any(
+        s.is_availability or s.format == "sparkplug" for s in inputs
+    )
     if can_be_stale and UNKNOWN_STATE in model.published.names:
         raise UserError(
             f"`{UNKNOWN_STATE}` is what a stale entity says; rename that state", "model"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from streamfilter.messages.decoding.births import Births
 from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.reader import Naming, Reader
@@ -37,7 +38,7 @@ class Command(NamedTuple):
 
 
 class Router:
-    def __init__(self, plans: Iterable[tuple[Plan, Inbox]]) -> None:
+    def __init__(self, plans: Iterable[tuple[Plan, Inbox]], births: Births | None = None) -> None:
         self.readers: list[Reader] = []
         self._commands: list[tuple[str, str]] = []  # target -1 is the first, -2 the second...
         self._routes: dict[str, Route] = {}
@@ -54,7 +55,9 @@ class Router:
             )
             own += [status, f"{status}/+", marker, *(f"{root}/+/{leaf}" for leaf in _OUTPUTS)]
             heard = [source for source in plan.inputs if not source.upstream]
-            entries += [(s.pattern, Resolver(s, plan.model, inbox, self.readers)) for s in heard]
+            entries += [
+                (s.heard, Resolver(s, plan.model, inbox, self.readers, births)) for s in heard
+            ]
             verbs = {verb: f"{root}/+/{verb}" for verb in ("get", "set", "reset")}
             if plan.destination.homeassistant:
                 verbs["birth"], self._skips_own_devices = BIRTH_TOPIC, True
@@ -68,7 +71,7 @@ class Router:
         self._own_roots = tuple({topic.partition("/")[0] for topic in own})
         # Availability comes last, so that a retained "offline" follows the retained values.
         inputs.sort(key=lambda source: source.is_availability)
-        self.subscriptions = disjoint([*(s.pattern.subscription for s in inputs), *commands])
+        self.subscriptions = disjoint([*(s.heard.subscription for s in inputs), *commands])
         self.optional = set(commands)  # a broker may refuse these and filtering still works
 
     def decode(self, messages: Messages, arrival: float) -> Iterator[Command]:

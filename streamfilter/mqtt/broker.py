@@ -52,6 +52,7 @@ class Broker:
             return None
         ca, cert, key = self.tls_files
         context = ssl.create_default_context(cafile=ca)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which most home-made CAs fail
         if cert:
             context.load_cert_chain(cert, key, password="")  # never prompt
         return context

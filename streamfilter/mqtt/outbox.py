@@ -33,6 +33,9 @@ class Outbox:
     def is_waiting(self, topic: str) -> bool:
         return topic in self._waiting
 
+    def is_flying_with(self, text: str) -> bool:
+        return any(text in message[0] for _, message in self._flying.values())
+
     def retain(self, topic: str, payload: bytes) -> None:
         """Replaces whatever is still waiting for that topic."""
         self._waiting[topic] = self._newest[topic] = (topic, payload, True)

@@ -1,6 +1,6 @@
 """Telling a message that the broker sends again from one that only looks the same."""
 
-from collections import deque
+from collections import Counter, deque
 from itertools import compress
 from zlib import crc32
 
@@ -31,12 +31,17 @@ class Deliveries:
         self.dropped_through = 0  # the store may drop the groups up to this number
         # What an earlier connection took, and this one may be sent again.
         self.expected: set[tuple[int, str, int]] = set()
+        self._stragglers: set[tuple[int, str, int]] = set()  # NATS sends them after new ones
+        self._first_of_connection, self._delivered = self._open.number, 0
+        # Where the broker numbers them afresh, the same without their ids.
+        self._renumbered: Counter[tuple[str, int]] | None = None
 
     @property
     def closed_through(self) -> int:
         return self._open.number - 1
 
     def on_connect(self, session_present: bool) -> None:
+        self._renumbered, self._first_of_connection = None, self._open.number
         if session_present:
             self.expected = {
                 (packet_id, topic[-LONGEST_TOPIC:], checksum)
@@ -48,6 +53,7 @@ class Deliveries:
         else:
             self.expected, self._open = set(), Group(self._open.number)
             self.prove(self.closed_through)
+        self._stragglers, self._delivered = set(self.expected), 0
 
     def admit(self, batch: Batch) -> tuple[Batch, list[int]]:
         """Note a batch. Returns it without redeliveries, and all the ids to acknowledge."""
@@ -55,23 +61,47 @@ class Deliveries:
         if not all(ids):
             topics, payloads = list(compress(topics, ids)), list(compress(payloads, ids))
         confirmed = list(filter(None, ids))
+        self._delivered += len(confirmed)
+        if self._delivered > PACKET_IDS // 2:  # soon their ids come round again
+            self._stragglers.clear()
+        if any(batch.duplicate):
+            batch = self._without_repeats(batch)
+        elif confirmed:  # a broker sends all redeliveries first
+            self.expected.clear()
         self._open.ids += confirmed
         is_short = max(map(len, topics), default=0) <= LONGEST_TOPIC
         self._open.topics += topics if is_short else [topic[-LONGEST_TOPIC:] for topic in topics]
         self._open.checksums += map(crc32, payloads)
-        return self._without_redeliveries(batch) if self.expected else batch, confirmed
+        return batch, confirmed
 
-    def _without_redeliveries(self, batch: Batch) -> Batch:
+    def _without_repeats(self, batch: Batch) -> Batch:
+        """Some brokers also send again on a live connection, if the acknowledgement is slow."""
+        groups = (g for g in (*self._groups, self._open) if g.number >= self._first_of_connection)
+        live = {each for g in groups for each in zip(g.ids, g.topics, g.checksums, strict=True)}
         is_new = []
         for topic, payload, _, packet_id, duplicate in zip(*batch[:5], strict=True):
-            delivery = (packet_id, topic[-LONGEST_TOPIC:], crc32(payload))
-            is_new.append(not (duplicate and delivery in self.expected))
-            self.expected.discard(delivery)
-            if packet_id and not duplicate:  # a broker sends all redeliveries first
+            delivery = (packet_id or 0, topic[-LONGEST_TOPIC:], crc32(payload))
+            is_new.append(not (duplicate and (delivery in live or self._was_expected(delivery))))
+            live.add(delivery)
+            if packet_id and not duplicate:
                 self.expected.clear()
         return Batch._make(
             [*(list(compress(column, is_new)) for column in batch[:5]), batch.read_at]
         )
+
+    def _was_expected(self, delivery: tuple[int, str, int]) -> bool:
+        if not self.expected:
+            return delivery in self._stragglers
+        if self._renumbered is None:  # a first redelivery numbered 1 that follows no 65,535 tells
+            is_afresh = delivery[0] == 1 and delivery not in self.expected
+            is_afresh &= all(packet_id != PACKET_IDS for packet_id, *_ in self.expected)
+            self._renumbered = Counter(each[1:] for each in self.expected if is_afresh)
+        if self._renumbered[delivery[1:]]:
+            self._renumbered[delivery[1:]] -= 1
+            return True
+        is_known = delivery in self.expected
+        self.expected.discard(delivery)
+        return is_known
 
     def close_group(self) -> tuple[int, bytes | None]:
         """The latest group's number and, if it is new, its stored form."""

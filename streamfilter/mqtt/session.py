@@ -14,6 +14,7 @@ from streamfilter.mqtt.redelivery import Deliveries
 
 log = logging.getLogger(__name__)
 
+_NO_SPACES = "the broker hangs up on a topic with a space in it, as NATS does; rename the entity"
 MAX_WINDOW = 8192  # leaves most packet ids free
 
 
@@ -52,10 +53,17 @@ class Session:
         self._committed_through = self._acknowledged_through = 0
         self._delivered_at = self._acknowledged_at = 0.0
         self.paused = self._congested = False
+        self._hang_ups_on_spaces = 0  # in a row
         self._warn = Throttled(log)
 
     def publish(self, topics: list[str], payloads: list[bytes], qos: int, retain: bool) -> None:
-        if qos:
+        if self._shuns_spaces and " " in "".join(topics):
+            for topic, payload in zip(topics, payloads, strict=True):
+                if " " in topic:
+                    self._drop(topic, _NO_SPACES)
+                else:
+                    self.publish([topic], [payload], qos, retain)
+        elif qos:
             for topic, payload in zip(topics, payloads, strict=True):
                 if not self.outbox.queue(topic, payload, retain):
                     self._drop(topic, "the broker is too far behind")
@@ -74,6 +82,10 @@ class Session:
                     self._send(topic, payload, retain, qos=0)
             else:
                 self.link.send(topics, payloads, retain and self.link.terms.retain_available)
+
+    @property
+    def _shuns_spaces(self) -> bool:
+        return self._hang_ups_on_spaces >= 2
 
     def retain(self, topic: str, payload: bytes) -> None:
         if self.link and self.outbox.is_waiting(topic):  # merge only what the window holds back
@@ -148,6 +160,8 @@ class Session:
         self.link, self._congested, self.unacknowledged, self._unsent_bytes = None, False, 0, 0
         self._uncommitted, self._committed = [], []
         self.pings.clear()
+        if self.outbox.is_flying_with(" ") and not self._shuns_spaces:
+            self._hang_ups_on_spaces += 1
         self.outbox.recall()
         self.hearing.on_closed()
 
@@ -164,6 +178,8 @@ class Session:
         self._note_packet()
         for packet_id, code in confirmations:
             topic = self.outbox.confirm(packet_id, refused=code >= REFUSED)
+            if " " in topic:
+                self._hang_ups_on_spaces = 0
             if code >= REFUSED:
                 self._drop(
                     topic, f"the broker refused it with code {code:#x}; check its ACL and quota"
@@ -203,7 +219,9 @@ class Session:
         assert self.link
         terms = self.link.terms
         retain = retain and terms.retain_available
-        if terms.max_packet and len(topic.encode()) + len(payload) + 10 > terms.max_packet:
+        if self._shuns_spaces and " " in topic:
+            self._drop(topic, _NO_SPACES)
+        elif terms.max_packet and len(topic.encode()) + len(payload) + 10 > terms.max_packet:
             self._drop(topic, f"the broker takes packets of at most {terms.max_packet} bytes")
         elif qos and terms.max_qos:
             return self.link.send_confirmed(topic, payload, retain)

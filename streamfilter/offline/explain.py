@@ -139,11 +139,14 @@ def _notes(model: Hmm) -> Iterator[str]:
         :MOST_STATES
     ]:
         yield f"{states[state]} can never be left; only `reset` ends it"
+    is_final = np.isinf(model.chain.mean_stay()).any() and len(states) > 1
     for sensor in model.sensors:
         if certainties := sensor.certainties():
             yield (
                 f"{sensor.name} has a probability of exactly 0 or 1: it can never be "
                 f"{', or '.join(certainties[:4])}, so one faulty reading rules that state out"
             )
+        if is_final and sensor.tag in ("gaussian", "multigaussian", "mixture") and not sensor.range:
+            yield f"give {sensor.name} a `range`, or one wild value may lead to a final state"
         if len(states) > 1 and sensor.tells_nothing():
             yield f"{sensor.name} is the same in every state, so it tells them nothing"

@@ -11,3 +11,4 @@ class Entry(msgspec.Struct):
     destination: Destination | None  # None once the config has dropped it and its topics are clear
     topics: list[str] = []  # that its inputs listen to
     dropped_at: float = 0.0
+    former_states: list[str] = []  # that Home Assistant may still have sensors for

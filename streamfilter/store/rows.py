@@ -20,6 +20,7 @@ TABLES = {
     "early": "INTEGER",  # readings stamped in the future
     "deliveries": "INTEGER",
     "uncleared": "TEXT",  # retained topics
+    "births": "TEXT",  # Sparkplug's
     "unsent": "INTEGER",  # change messages
 }
 

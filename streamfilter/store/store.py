@@ -16,6 +16,7 @@ from streamfilter.engine.engine import Engine
 from streamfilter.engine.entities import Entities
 from streamfilter.engine.gaps import Trust, cut_holds
 from streamfilter.history import tables as history
+from streamfilter.messages.decoding.births import Birth, Births
 from streamfilter.messages.early import EarlyReading, EarlyReadings
 from streamfilter.messages.plan import Plan
 from streamfilter.mqtt.session import Receipt
@@ -44,6 +45,10 @@ class Store:
                     raise sqlite3.DatabaseError("it has no client id")
                 self.deliveries = [row.content for row in database.read("deliveries")]
                 self.uncleared = [str(row.key) for row in database.read("uncleared")]
+                self.births = Births(
+                    (str(row.key), decode(row.content, type=Birth))
+                    for row in database.read("births")
+                )
                 self.unsent = Unsent(database.read("unsent"))
                 self.early = EarlyReadings(
                     (int(row.key), decode(row.content, type=EarlyReading))
@@ -131,7 +136,9 @@ class Store:
             since = heard_until if before.destination else before.dropped_at
             for _ in cut_holds(engine, since, Trust.NONE):
                 pass
-        self._enter(name, Entry(engine.entities.layout, plan.destination, topics))
+        known = {*before.former_states, *before.layout.published} if before else set()
+        former = sorted(known - set(plan.model.published.names))
+        self._enter(name, Entry(engine.entities.layout, plan.destination, topics, 0.0, former))
         return engine
 
     def _enter(self, name: str, entry: Entry) -> None:
@@ -157,6 +164,8 @@ class Store:
             put("early", number, reading, reading.filter) if reading else delete("early", number)
             for number, reading in early.items()
         ]
+        births, self.births.unsaved = self.births.unsaved, {}
+        writes += [put("births", key, birth) for key, birth in births.items()]
         writes += self._of_session(receipt)
         if subscriptions != self.subscriptions:
             self.subscriptions = subscriptions

@@ -127,7 +127,7 @@ sensor.air_temp,-2.25,2026-03-13T14:19:00.000Z
         (CLEAN.replace("1234.5", "1234,5"), "line 2: has 4 cells", None),
         (CLEAN.replace("2026-03-13 ", ""), "is not a date and time", None),
         (CLEAN.replace("true", '"true'), "unexpected end of data", None),
-        (CLEAN.encode("utf-16"), "save it as CSV UTF-8", None),
+        (CLEAN.encode("utf-16"), "--encoding", None),
         ("time,door\n46092.34375,1\n", "a spreadsheet's count of days", None),
         ("", "is empty", None),
         ("time,air_temp,door\n", "has no rows", None),

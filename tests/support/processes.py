@@ -171,7 +171,7 @@ class Client:
         client.connect("127.0.0.1", port)
 
     def _on_message(self, client, data, message):
-        self.latest[message.topic] = message.payload.decode()
+        self.latest[message.topic] = message.payload.decode(errors="replace")
         self._all.append((message.topic, message.payload))
         self._queue(message.topic).put(message)
 

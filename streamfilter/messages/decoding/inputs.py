@@ -1,15 +1,19 @@
 """An input: which messages are meant, and where in them the entity, time and values are."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from streamfilter.documents import Section
 from streamfilter.errors import UserError, at, quoted
+from streamfilter.hmm.measurement import TRUTH
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.payloads import Path, parse_path
-from streamfilter.messages.decoding.topics import Pattern
+from streamfilter.messages.decoding.topics import Pattern, PatternIndex
 from streamfilter.zones import find_zone
+
+EVERY_ENTITY = "\0every"  # what a gateway speaks for
+_AVAILABLE = {"online": True, "offline": False} | {said: bool(x) for said, x in TRUTH.items()}
 
 
 class InputSpec(Section, kw_only=True):
@@ -22,6 +26,12 @@ class InputSpec(Section, kw_only=True):
     time: str | None = None
     timezone: str | None = None
     any: list[str] = []
+    each: str | None = None
+    format: Literal["json", "senml", "sparkplug"] = "json"
+    rebirth: bool = False
+    ignore: list[str] = []
+    offline_values: list[str] = []
+    online_values: list[str] = []
 
 
 class Upstream(NamedTuple):
@@ -54,8 +64,26 @@ class Input:
         self.paths = self._read_paths(spec, model)
         self.is_bare = self.is_availability or () in self.paths.values()
 
+        self._read_format(spec)
+        with at("ignore"):
+            self.ignored = PatternIndex((Pattern(topic), True) for topic in spec.ignore)
+        self.availability = _AVAILABLE | dict.fromkeys(map(word, spec.online_values), True)
+        self.availability |= dict.fromkeys(map(word, spec.offline_values), False)
+        self.is_gateway = spec.entity == "*"
+        if not self.is_availability and (
+            self.is_gateway or spec.online_values or spec.offline_values
+        ):
+            raise UserError(
+                '`entity: "*"`, `online_values` and `offline_values` need `availability`'
+            )
+
         with at("entity"):
-            self.template = self._read_template(spec.entity, default_entity)
+            if self.is_gateway:
+                self.template = [EVERY_ENTITY]
+            elif self.format == "sparkplug" and not (spec.entity or "entity" in captures):
+                self.template = ["", "name", ""]
+            else:
+                self.template = self._read_template(spec.entity, default_entity)
         self.where_topic: dict[str, set[str]] = {}
         self.where: dict[Path, set[str]] = {}
         for key, values in spec.where.items():
@@ -80,6 +108,7 @@ class Input:
         if (
             self.is_bare
             and not self.is_availability
+            and self.each is None
             and (self.time or self.where or self.entity_paths)
         ):
             raise UserError(
@@ -98,6 +127,25 @@ class Input:
                 f"{prefix}/rooms/+/state, a `sensor` and a fixed `entity`",
                 "any",
             )
+
+    @property
+    def has_stamps(self) -> bool:
+        return bool(self.time) or self.format != "json"
+
+    def _read_format(self, spec: InputSpec) -> None:
+        self.format, self.rebirth = spec.format, spec.rebirth
+        with at("each"):
+            self.each = None if not spec.each else () if spec.each == "." else parse_path(spec.each)
+        if self.format != "json" and (self.is_bare or spec.each or spec.time):
+            raise UserError("has its own names and times, so it takes only `fields`", "format")
+        if spec.rebirth and self.format != "sparkplug":
+            raise UserError("is for `format: sparkplug`", "rebirth")
+        self.heard = self.pattern  # what is subscribed to
+        if self.format == "sparkplug":  # a node's births and deaths are needed too
+            if self.names_sensor:
+                raise UserError("cannot capture {sensor}, as the metrics have names", "topic")
+            group, _, node = (self.pattern.literals.get(level, "+") for level in (1, 2, 3))
+            self.heard = Pattern(f"spBv1.0/{group}/+/{node}/#")
 
     def _read_paths(self, spec: InputSpec, model: Hmm) -> dict[str, Path]:
         if spec.fields:

@@ -3,9 +3,10 @@
 import struct
 from typing import Any
 
+from streamfilter.durations import HOUR
 from streamfilter.engine.events import ABSENT, UNSTAMPED, Kind, pack_event
+from streamfilter.engine.screening import MAX_AHEAD
 from streamfilter.errors import quoted
-from streamfilter.hmm.measurement import TRUTH
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import MISSING, BadValue, word
 from streamfilter.messages.decoding import payloads
@@ -14,10 +15,10 @@ from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.payloads import MAX_DEPTH, NOWHERE, Path, Rejected, look_up
 from streamfilter.messages.decoding.shortcut import make_shortcut
 from streamfilter.messages.decoding.stamps import parse_stamp
+from streamfilter.zones import repeated_hours
 
 MAX_NAME = 256  # characters in an entity's name
 _READING = int(Kind.READING)
-_AVAILABLE = {"online": 1.0, "offline": 0.0} | TRUTH
 
 # An entity's name; or, where the payload has a part of it, the template with its captures filled.
 Naming = str | tuple[str, ...]
@@ -32,6 +33,8 @@ class Reader:
         self._shortcut = make_shortcut(source, self._fields, model.width)
         self.matched = self.ignored = 0
         self.last_ignored = "", b""
+        self._repeated_hours = repeated_hours(source.zone) if source.time else set()
+        self._ambiguous: dict[str, float] = {}  # each entity's last stamp in such an hour
 
     def read(
         self,
@@ -53,18 +56,34 @@ class Reader:
                     found = self._shortcut(payload, arrival)
                 except ValueError:
                     found = None
-            if found:
+            if found and not (self._repeated_hours and found[0] // HOUR in self._repeated_hours):
                 stamp, values = found
             elif anything := self._read_anything(topic, entity, payload, arrival):
                 entity, kind, stamp, values = anything
             else:
-                inbox.ignored += 1
-                self.ignored, self.last_ignored = self.ignored + 1, (topic, payload[:300])
+                self.ignore(topic, payload)
                 return
-            if not 0 < len(entity) <= MAX_NAME:
-                raise Rejected("entity", f"a name must have 1 to {MAX_NAME} characters")
         except Rejected as rejected:
             inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
+            return
+        self.add(topic, entity, kind, stamp, values, retained, assured, arrival)
+
+    def add(
+        self,
+        topic: str,
+        entity: str,
+        kind: int,
+        stamp: float,
+        values: bytes,
+        retained: bool,
+        assured: object,
+        arrival: float,
+    ) -> None:
+        inbox = self.inbox
+        if not 0 < len(entity) <= MAX_NAME:
+            inbox.problems.append(
+                Problem("entity", topic, f"a name must have 1 to {MAX_NAME} characters")
+            )
             return
         inbox.topics.append(topic)
         inbox.entities.append(entity)
@@ -72,10 +91,14 @@ class Reader:
         inbox.events += pack_event(stamp, arrival, kind, assured, retained, undated, False, 0)
         inbox.values += values
 
+    def ignore(self, topic: str, payload: bytes) -> None:
+        self.inbox.ignored += 1
+        self.ignored, self.last_ignored = self.ignored + 1, (topic, payload[:300])
+
     def _read_anything(
         self, topic: str, entity: Naming, payload: bytes, arrival: float
     ) -> tuple[str, int, float, bytes] | None:
-        source = self.input
+        source, payload = self.input, payload.rstrip(b"\0")  # as C ends its strings
         if not payload or payload.isspace():
             return None
         document = None
@@ -85,16 +108,34 @@ class Reader:
             document = payloads.parse_json(payload)
             if not isinstance(document, dict | list):
                 raise Rejected("json", f"{quoted(payload)} is not an object; is `sensor` missing?")
+        return self.interpret(topic, entity, document, document, arrival)
+
+    def interpret(
+        self, topic: str, entity: Naming, document: Any, context: Any, arrival: float
+    ) -> tuple[str, int, float, bytes] | None:
+        """The values are in `document`, and whatever else the input reads is in `context`."""
+        source = self.input
         for path, wanted in source.where.items():
-            if not _is_among(look_up(document, path), wanted):
+            if not _is_among(look_up(context, path), wanted):
                 return None
-        kind = _availability(document) if source.is_availability else Kind.READING
+        kind = self._availability(document) if source.is_availability else _READING
         values = self._values(topic, document)
         if self._fields and values == self._absent:
             return None
-        name = entity if isinstance(entity, str) else self._name(entity, document)
-        stamp = self._stamp(look_up(document, source.time), arrival) if source.time else UNSTAMPED
+        name = entity if isinstance(entity, str) else self._name(entity, context)
+        stamp = (
+            self._stamp(look_up(context, source.time), name, arrival) if source.time else UNSTAMPED
+        )
         return name, kind, stamp, self._pack(*values)
+
+    def _availability(self, document: Any) -> int:
+        said = document.get("state") if isinstance(document, dict) else document
+        available = (
+            None if isinstance(said, dict | list) else self.input.availability.get(word(said))
+        )
+        if available is None:
+            raise Rejected("value", f"{quoted(document)} is neither online nor offline")
+        return Kind.ONLINE if available else Kind.OFFLINE
 
     def _values(self, topic: str, document: Any) -> list[float]:
         """A bad field is rejected alone. If that leaves nothing, it rejects the message."""
@@ -132,11 +173,17 @@ class Reader:
             parts[i] = part if isinstance(part, str) else word(part)
         return "".join(parts).encode(errors="replace").decode()
 
-    def _stamp(self, raw: Any, arrival: float) -> float:
+    def _stamp(self, raw: Any, entity: str, arrival: float) -> float:
         if raw is NOWHERE:
             raise Rejected("time", f"the payload has no `{'.'.join(self.input.time or ())}`")
         try:
-            return parse_stamp(raw, self.input.zone, arrival)
+            stamp = parse_stamp(raw, self.input.zone, arrival)
+            if stamp // HOUR in self._repeated_hours:  # in a backlog, only the order tells which
+                first, before = parse_stamp(raw, self.input.zone, 0), self._ambiguous.get(entity, 0)
+                if abs(stamp - arrival) > MAX_AHEAD:
+                    stamp = parse_stamp(raw, self.input.zone, before * (before < first + 2 * HOUR))
+                self._ambiguous[entity] = stamp
+            return stamp
         except BadValue as error:
             raise Rejected("time", str(error)) from None
 
@@ -152,11 +199,3 @@ def _is_among(found: Any, wanted: set[str]) -> bool:
         item is not NOWHERE and not isinstance(item, dict | list) and word(item) in wanted
         for item in (found if isinstance(found, list) else [found])
     )
-
-
-def _availability(document: Any) -> int:
-    said = document.get("state") if isinstance(document, dict) else document
-    available = None if isinstance(said, dict | list) else _AVAILABLE.get(word(said))
-    if available is None:
-        raise Rejected("value", f"{quoted(document)} is neither online nor offline")
-    return Kind.ONLINE if available else Kind.OFFLINE

@@ -1,14 +1,34 @@
 """One input's topics to a reader and an entity."""
 
+from functools import lru_cache
+
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
+from streamfilter.messages.decoding.births import Births
 from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
+from streamfilter.messages.decoding.packs import EachReader
 from streamfilter.messages.decoding.reader import Naming, Reader
+from streamfilter.messages.decoding.senml import SenmlReader
+from streamfilter.messages.decoding.sparkplug import TYPES, SparkplugReader
+from streamfilter.messages.decoding.topics import PatternIndex
+
+_READERS: dict[str, type[Reader]] = {
+    "json": Reader,
+    "senml": SenmlReader,
+    "sparkplug": SparkplugReader,
+}
 
 
 class Resolver:
-    def __init__(self, source: Input, model: Hmm, inbox: Inbox, readers: list[Reader]) -> None:
+    def __init__(
+        self,
+        source: Input,
+        model: Hmm,
+        inbox: Inbox,
+        readers: list[Reader],
+        births: Births | None = None,
+    ) -> None:
         """Its readers are added to `readers`: one, or one for each sensor that a topic may name."""
         shares = {"": source.paths}
         if source.names_sensor:
@@ -17,7 +37,15 @@ class Resolver:
             source,
             {key: len(readers) + i for i, key in enumerate(shares)},
         )
-        readers += [Reader(source, paths, model, inbox) for paths in shares.values()]
+        kind = _READERS[source.format] if source.each is None else EachReader
+        readers += (own := [kind(source, paths, model, inbox) for paths in shares.values()])
+        self._own_topics = PatternIndex([(source.pattern, True)])
+        for reader in own:
+            if isinstance(reader, SparkplugReader):
+                reader.births, reader.naming_of = (
+                    births or Births(),
+                    lru_cache(100_000)(self._of_device),
+                )
         template = source.template
         self._captured = [
             i for i in range(1, len(template), 2) if template[i] not in source.entity_paths
@@ -25,12 +53,24 @@ class Resolver:
 
     def __call__(self, levels: list[str]) -> tuple[int, Naming] | None:
         """Of a topic that matches the input's pattern: its reader's position, and its entity."""
+        if self._source.format == "sparkplug":
+            return (self._targets[""], "") if levels[2] in TYPES and len(levels) < 6 else None
+        return self._resolve(levels)
+
+    def _of_device(self, group: str, node: str, device: str) -> Naming | None:
+        """Whichever type of message the input's topic names, it stands for them all."""
+        kind = self._source.pattern.literals.get(2, "DDATA" if device else "NDATA")
+        levels = ["spBv1.0", group, kind, node, *[device][: bool(device)]]
+        found = self._resolve(levels) if self._own_topics.find(levels) else None
+        return found[1] if found else None
+
+    def _resolve(self, levels: list[str]) -> tuple[int, Naming] | None:
         source, capture = self._source, self._source.pattern.capture
         target = self._targets.get(word(capture("sensor", levels)) if source.names_sensor else "")
         for name, wanted in source.where_topic.items():
             if word(capture(name, levels)) not in wanted:
                 return None
-        if target is None:
+        if target is None or source.ignored.find(levels):
             return None
         parts = source.template.copy()
         for i in self._captured:

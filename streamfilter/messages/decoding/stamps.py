@@ -2,12 +2,14 @@
 
 from datetime import UTC, datetime, timedelta, tzinfo
 
+from streamfilter.durations import MINUTE
 from streamfilter.errors import quoted
 from streamfilter.hmm.values import BadValue
 
 EARLIEST_YEAR = 1700  # from which on a float holds every microsecond
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
+_OUT_OF_ORDER = 10 * MINUTE  # the most that a stamp is taken to lag
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -38,4 +40,4 @@ def from_datetime(moment: datetime, zone: tzinfo | None, near: float) -> float:
         return float((moment - _NAIVE_EPOCH) // _MICROSECOND)
     first = round(moment.replace(tzinfo=zone).timestamp() * 1e6)
     second = round(moment.replace(tzinfo=zone, fold=1).timestamp() * 1e6)
-    return float(second if first < second and abs(second - near) < abs(first - near) else first)
+    return float(second if first < second and first < near - _OUT_OF_ORDER else first)

@@ -1,6 +1,7 @@
 """Home Assistant's MQTT discovery: each entity is a device with a state and its probabilities."""
 
 import json
+import zlib
 from itertools import permutations
 
 import msgspec
@@ -28,21 +29,27 @@ _TIME_OF_ARRIVAL = (
 )
 
 
+def _readable(name: str) -> str:
+    """For an id, which is in ASCII. Other scripts are told apart by a checksum."""
+    is_lossy = any(character.isalpha() and not slug(character) for character in name)
+    return f"{slug(name)}_{zlib.crc32(name.encode()):08x}".lstrip("_") if is_lossy else slug(name)
+
+
 def _key(kind: str, state: str) -> str:
     return f"{kind}_{state if slug(state) == state else state.encode().hex()}"
 
 
 def announcement(
-    destination: Destination, entity: str, states: list[str], awaited: list[str]
+    destination: Destination, entity: str, states: list[str], awaited: list[str], former: list[str]
 ) -> bytes:
     """`awaited` are the states of `until`, if it counts seconds."""
-    device = destination.device_id(entity)
+    device, stem = destination.device_id(entity), _readable(f"{destination.filter} {entity}")
 
     def sensor(
         key: str, name: str, platform: str = "sensor", **details: object
     ) -> dict[str, object]:
         # The id's prefix also lets the router know these sensors if statestream sends them back.
-        suggested = f"{platform}.{DEVICE_PREFIX}{slug(f'{destination.filter} {entity} {name}')}"
+        suggested = f"{platform}.{DEVICE_PREFIX}{stem}_{_readable(name)}"
         identity = {"unique_id": f"{device}_{key}", "default_entity_id": suggested}
         return {"platform": platform, "name": name} | identity | details
 
@@ -108,6 +115,11 @@ def announcement(
             device_class="timestamp",
             value_template=_TIME_OF_ARRIVAL.replace("STATE", literal),
         )
+    # Home Assistant removes a component that is announced with nothing but its platform.
+    gone = {_key(kind, state): "sensor" for state in former for kind in ("p", "until")}
+    gone |= dict.fromkeys(_DEVICE_CLASSES.values() if former else (), "binary_sensor")
+    for key, platform in gone.items():
+        components.setdefault(key, {"platform": platform})
     return msgspec.json.encode(
         {
             "device": {"identifiers": [device], "name": f"{entity} {destination.filter}"},

@@ -44,10 +44,10 @@ function why({ state, belief, evidence, offline, heard }, now) {
   if (state === "unknown") {
     return offline.length ? `Unknown, because ${offline.join(" and ")} went offline.` : `Unknown, because nothing has been heard for ${span(now - heard)}.`;
   }
-  const speaking = Object.entries(evidence).filter(([, { pull, in_force, value }]) => pull && in_force && value !== null);
+  const speaking = Object.entries(evidence).filter(([, { pull, value }]) => pull && value !== null);
   const favours = ([, { pull }]) => likeliest(pull)[0] === state;
   const say = (entries) =>
-    entries.sort(([, a], [, b]) => likeliest(b.pull)[1] - likeliest(a.pull)[1]).slice(0, 3).map(([name, { value }]) => `${name} is ${spell(value)}`).join(" and ");
+    entries.sort(([, a], [, b]) => likeliest(b.pull)[1] - likeliest(a.pull)[1]).slice(0, 3).map(([name, { value, in_force }]) => `${name} ${in_force ? "is" : "was"} ${spell(value)}`).join(" and ");
   const [pro, con] = [say(speaking.filter(favours)), say(speaking.filter((entry) => !favours(entry)))];
   const cause = pro ? `because ${pro}` : "from earlier readings";
   const rule = evidence.rule?.number ? ` Rule ${evidence.rule.number} is in force: ${evidence.rule.value}.` : "";

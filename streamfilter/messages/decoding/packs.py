@@ -1,0 +1,89 @@
+"""Messages with many readings. Each format unpacks its own into items, which are read alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from streamfilter.engine.events import UNSTAMPED
+from streamfilter.errors import quoted
+from streamfilter.messages.decoding import payloads
+from streamfilter.messages.decoding.inbox import Problem
+from streamfilter.messages.decoding.payloads import NOWHERE, Rejected, look_up
+from streamfilter.messages.decoding.reader import Naming, Reader
+
+MAX_ITEMS = 20_000
+
+
+class Item(NamedTuple):
+    entity: Naming
+    document: Any  # has the values, at the input's paths
+    context: Any  # has what `entity`, `where` and `time` may read
+    stamp: float = UNSTAMPED  # where the format has its own
+    kind: int | None = None  # likewise
+
+
+class PackReader(Reader, ABC):
+    @abstractmethod
+    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterable[Item]:
+        """Raises Rejected if the message as a whole cannot be read."""
+
+    def read(
+        self,
+        topic: str,
+        entity: Any,
+        payload: bytes,
+        retained: bool,
+        assured: object,
+        arrival: float,
+    ) -> None:
+        inbox = self.inbox
+        self.matched, before = self.matched + 1, len(inbox.entities) + len(inbox.problems)
+        try:
+            items = list(self.unpack(topic, entity, payload, arrival))
+        except Rejected as rejected:
+            items = []
+            inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
+        for naming, document, context, own_stamp, own_kind in items:
+            try:
+                found = self.interpret(topic, naming, document, context, arrival)
+            except Rejected as rejected:  # alone
+                inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
+                continue
+            if found:
+                name, kind, stamp, values = found
+                stamp = own_stamp if stamp != stamp else stamp
+                self.add(topic, name, own_kind or kind, stamp, values, retained, assured, arrival)
+        if before == len(inbox.entities) + len(inbox.problems):
+            self.ignore(topic, payload)
+
+
+def parsed(payload: bytes) -> Any:
+    """NOWHERE for an empty one."""
+    if len(payload) > payloads.MAX_DEPTH:
+        payloads.check_limits(payload)
+    text = payload.rstrip(b"\0")
+    return payloads.parse_json(text) if text and not text.isspace() else NOWHERE
+
+
+def check_count(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise Rejected("too_large", f"{count:,} items; the limit is {MAX_ITEMS:,}")
+
+
+class EachReader(PackReader):
+    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterable[Item]:
+        source, root = self.input, parsed(payload)
+        if (items := look_up(root, source.each or ())) is NOWHERE:
+            return ()
+        if not isinstance(items, dict | list):
+            raise Rejected("json", f"`each` needs a list or an object, not {quoted(items)}")
+        check_count(len(items))
+        # What an item lacks, such as the time, may be given once beside them all.
+        wanted = (source.time or (), *source.where, *source.entity_paths.values())
+        shared = (
+            {path[0]: look_up(root, path[:1]) for path in wanted if path} if source.each else {}
+        )
+        return [
+            Item(entity, item, shared | (item if type(item) is dict else {}) | {"key": key})
+            for key, item in (items.items() if isinstance(items, dict) else enumerate(items))
+        ]

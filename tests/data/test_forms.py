@@ -1,0 +1,104 @@
+"""The same readings, in each form that people have them in."""
+
+import gzip
+import json
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support.models import ROOM, config
+from tests.support.processes import COMMAND, json_lines
+
+LEVEL = {"type": "gaussian", "mean": [20, 1000], "sd": [500, 500], "hold": "1h"}
+MODEL = ROOM | {"sensors": ROOM["sensors"] | {"power": LEVEL}}
+INPUTS = [{"topic": "z/{entity}", "fields": {"motion": "occupancy", "power": "power"}}]
+ROWS = [
+    (f"2026-03-10T08:0{minute}:00Z", room, minute % 2 == 0, 1250.0 if minute == 1 else 2.5)
+    for minute, room in enumerate(["hall", "café"] * 3)
+]
+TABLE = pd.DataFrame(ROWS, columns=["time", "entity", "motion", "power"])
+LONG = TABLE.melt(["time", "entity"], var_name="sensor")
+INFLUX = "#group,false,false,false,false,true,true\n"
+INFLUX += "#datatype,string,long,dateTime,string,string,string\n"
+INFLUX += "#default,_result,,,,,\n,result,table,_time,_value,_field,room\n"
+
+
+def home_assistant(path):
+    ids = {"motion": "binary_sensor.{}_occupancy", "power": "sensor.{}_power"}
+    rows = [(ids[name].format(room), value, time) for time, room, name, value in LONG.to_numpy()]
+    pd.DataFrame(rows, columns=["entity_id", "state", "last_changed"]).to_csv(path, index=False)
+
+
+def message_log(path):
+    lines = [
+        {
+            "tst": t[:-1] + ".000000Z+0000",
+            "topic": f"z/{e}",
+            "payload": {"occupancy": m, "power": p},
+        }
+        for t, e, m, p in ROWS
+    ]
+    path.write_text("\n".join(map(json.dumps, lines)))
+
+
+FORMS = {
+    "long.csv": lambda path: LONG.to_csv(path, index=False),
+    "influx.csv": lambda path: path.write_text(
+        INFLUX + "".join(f",,0,{t},{v},{n},{e}\n" for t, e, n, v in LONG.to_numpy())
+    ),
+    "units.csv": lambda path: TABLE.replace({"power": {1250: "1.25 kW", 2.5: "2.5 W"}}).to_csv(
+        path
+    ),
+    "history.csv": home_assistant,
+    "messages.log": message_log,
+    "zipped.csv.gz": lambda path: path.write_bytes(gzip.compress(TABLE.to_csv().encode())),
+    "sheet.xlsx": lambda path: TABLE.to_excel(path, index=False),
+}
+
+
+@pytest.fixture
+def expected(run):
+    Path("c.yaml").write_text(json.dumps(config("host", None, MODEL, INPUTS)))
+    TABLE.to_csv("clean.csv", index=False)
+    return run("replay", "c.yaml", "clean.csv")
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_form_gives_the_clean_files_beliefs(run, expected, name):
+    FORMS[name](Path(name))
+    found = {belief["time"]: belief for belief in json_lines(run("replay", "c.yaml", name))}
+    keys = "entity", "time", "belief"  # a history has a row for each value, and a first decides
+    assert [[b[key] for key in keys] for b in found.values()] == [
+        [b[key] for key in keys] for b in json_lines(expected)
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_must_be_named(run, expected, encoding):
+    TABLE.to_csv("other.csv", encoding=encoding)
+    assert "--encoding" in run("replay", "c.yaml", "other.csv", status=2)
+    assert run("replay", "c.yaml", "other.csv", "--encoding", encoding) == expected
+
+
+def test_a_pipe(expected):
+    command = [*COMMAND, "replay", "c.yaml", "/dev/stdin"]
+    assert subprocess.check_output(command, input=TABLE.to_csv(), text=True) == expected
+
+
+def test_an_error_names_the_line_of_the_users_own_file(run, expected):
+    LONG.replace({1250.0: "lots"}).to_csv("long.csv", index=False)
+    assert "line 9, column 'power'" in run("replay", "c.yaml", "long.csv", status=2)
+
+
+def test_the_hour_that_repeats(run, expected):
+    rows = "".join(f"2026-10-25 02:{minute},1,1\n" for minute in ("00", "30") * 2)
+    Path("autumn.csv").write_text("time,motion,power\n" + rows)
+    beliefs = json_lines(run("replay", "c.yaml", "autumn.csv", "--timezone", "Europe/Berlin"))
+    assert [belief["time"] for belief in beliefs] == [1_792_886_400 + 1800 * i for i in range(4)]
+
+
+def test_check_prints_in_an_ascii_locale(expected):
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert b"?/state" in subprocess.check_output([*COMMAND, "check", "c.yaml"], env=ascii_only)
