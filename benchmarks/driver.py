@@ -143,7 +143,7 @@ class Driver:
             elapsed = time.perf_counter() - began
             assert elapsed < seconds + 60, "messages went unanswered"
             until = self.sent if elapsed > seconds else until
-            if len(self._out) < 2 and (room := min(until, done + WINDOW)) > self.sent:
+            if (room := min(until, done + WINDOW)) > self.sent:
                 self._queue(packets, room)
             self.exchange(0.05)
         return (until - first) / (time.perf_counter() - began)

@@ -1,6 +1,7 @@
 """A filter at work: readings in, messages out, and a count of what happened."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ EXPLANATIONS = {
     "impossible": "the model gives this evidence probability zero, so the prediction stands",
 }
 REASONS = ("json", "value", "time", "entity", "alias", "too_large", "too_deep", *EXPLANATIONS)
+_MORE_THAN_A_BELIEF = re.compile(b"[^%c]" % NEW_BELIEF)
 BYTES_AT_ONCE = 32 * 2**20  # of beliefs
 
 
@@ -259,7 +261,8 @@ class Filter:
         # Plain Python: for the few reports that are more than a belief, numpy's calls cost more.
         names, reports, destination = updates.readings.entities, updates.reports, self.destination
         news, retained, quiet = found.tobytes(), [], []
-        for i in [i for i, flags in enumerate(news) if flags != NEW_BELIEF]:
+        states = reports.summaries["state"]
+        for i in [match.start() for match in _MORE_THAN_A_BELIEF.finditer(news)]:
             name, is_first = names[i], news[i] & FIRST_STATE
             if is_first and destination.homeassistant:
                 awaited = [self.states[i] for i in self.plan.settings.until if self.plan.model.step]
@@ -268,8 +271,7 @@ class Filter:
                 )
                 retained.append((destination.discovery_topic(name), config))
             if news[i] & NEW_STATE:
-                state = self.states[reports.summaries["state"][i]]
-                retained.append((destination.topic(name, "state"), state.encode()))
+                retained.append((destination.topic(name, "state"), self.states[states[i]].encode()))
             # A belief that the broker or Home Assistant holds may be from before an outage.
             is_held = destination.retain or destination.homeassistant
             if not (news[i] & NEW_BELIEF or (is_first and is_held)):
