@@ -58,15 +58,22 @@ RECIPES = dict(
 )
 
 
-@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
-def test_a_recipe_reads_its_messages(folder, recipe):
-    (inputs,), examples = blocks(recipe, "yaml"), "".join(blocks(recipe, "text"))
-    Path("inputs.yaml").write_text(inputs)
+def plan_of(recipe, name="f"):
+    Path("inputs.yaml").write_text(blocks(recipe, "yaml")[0])
     level = {"type": "gaussian", "mean": [0, 1], "sd": [9, 9]}
     sensors = ROOM["sensors"] | dict.fromkeys(["power", "temperature", "kitchen", "study"], level)
     sensors["people"] = {"type": "poisson", "rate": [0.1, 1]}
     used = {name: sensor for name, sensor in sensors.items() if name in recipe}
-    bench = Bench(plan(ROOM | {"sensors": used}, load_yaml(Path("inputs.yaml"))))
+    return plan(ROOM | {"sensors": used}, load_yaml(Path("inputs.yaml")), name)
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+def test_a_recipe_reads_its_own_messages_and_no_others(folder, recipe):
+    bench, examples = Bench(plan_of(recipe)), "".join(blocks(recipe, "text"))
+    for other in set(RECIPES.values()) - {recipe}:
+        for example in "".join(blocks(other, "text")).splitlines():
+            topic, payload, *_ = example.split("  ")
+            assert (bench.send(topic, payload.encode()), bench.problems) == ([], [])
     for example in examples.splitlines():
         topic, payload, _, outcome = example.split("  ")
         (belief,) = bench.send(topic, payload.encode())

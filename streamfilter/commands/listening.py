@@ -16,6 +16,7 @@ from streamfilter.messages.pipeline import Pipeline
 from streamfilter.messages.router import Messages
 from streamfilter.mqtt.link import REFUSED
 from streamfilter.mqtt.one_off import one_off_client, run_until_stopped
+from streamfilter.mqtt.subscriptions import merged
 
 MOST_TOPICS = 5000
 
@@ -54,7 +55,7 @@ async def _hear(config: Config, pipeline: Pipeline, seconds: float, others: Coun
     async with one_off_client(config.broker) as client:
         answers: Any = await client.subscribe("#")
         is_refused = getattr(answers[0], "value", answers[0]) >= REFUSED
-        for subscription in pipeline.router.subscriptions if is_refused else ():
+        for subscription in merged(pipeline.router.subscriptions, widen=True) if is_refused else ():
             await client.subscribe(subscription)
         print(f"\nListening for {seconds:g} s. Nothing is published or stored.", flush=True)
         with suppress(TimeoutError):

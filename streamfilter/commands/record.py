@@ -20,6 +20,7 @@ from streamfilter.messages.plan import Plan
 from streamfilter.messages.router import Messages
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.one_off import Unreachable, one_off_client, run_until_stopped
+from streamfilter.mqtt.subscriptions import merged
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Recorder:
                 while True:
                     try:
                         async with one_off_client(broker) as client:
-                            for subscription in pipeline.router.subscriptions:
+                            for subscription in merged(pipeline.router.subscriptions, widen=True):
                                 await client.subscribe(subscription, qos=1)
                             log.info("recording from %s; stop with Ctrl-C", broker)
                             has_connected = True

@@ -62,16 +62,9 @@ def rounds_of(
     """Each step's messages. They are stamped as they are taken."""
     model, feeds = plan.model, defaultdict(list)
     for source in plan.inputs:
-        for entity in (
-            ()
-            if source.upstream
-            or source.is_gateway
-            or source.format != "json"
-            or source.each is not None
-            else source.template
-            if len(source.template) == 1
-            else entities
-        ):
+        if source.upstream or source.is_gateway:
+            continue
+        for entity in source.template if len(source.template) == 1 else entities:
             feeds[entity].append(source)
     simulation, began = Simulation(model, len(feeds), random), now()
 

@@ -9,7 +9,7 @@ from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.reader import Naming, Reader
 from streamfilter.messages.decoding.resolver import Resolver
-from streamfilter.messages.decoding.topics import Pattern, PatternIndex, disjoint
+from streamfilter.messages.decoding.topics import Pattern, PatternIndex
 from streamfilter.messages.plan import Plan
 from streamfilter.messages.publishing.destination import DEVICE_PREFIX, marker_topic, status_topic
 from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
@@ -71,7 +71,7 @@ class Router:
         self._own_roots = tuple({topic.partition("/")[0] for topic in own})
         # Availability comes last, so that a retained "offline" follows the retained values.
         inputs.sort(key=lambda source: source.is_availability)
-        self.subscriptions = disjoint([*(s.heard.subscription for s in inputs), *commands])
+        self.subscriptions = [*(source.heard.subscription for source in inputs), *commands]
         self.optional = set(commands)  # a broker may refuse these and filtering still works
 
     def decode(self, messages: Messages, arrival: float) -> Iterator[Command]:
@@ -101,7 +101,7 @@ class Router:
 
     def _find(self, topic: str) -> Route:
         levels = topic.split("/")
-        if topic.startswith(self._own_roots) and self._own.find(levels):
+        if not topic or (topic.startswith(self._own_roots) and self._own.find(levels)):
             return ()
         if self._skips_own_devices and len(levels) > 2 and levels[-2].startswith(DEVICE_PREFIX):
             return ()

@@ -68,7 +68,7 @@ class BatchedLink(Link, asyncio.Protocol):
         )
         await self._ask(0, connect.write(), timeout)
 
-    async def subscribe(self, filters: list[str]) -> list[int]:
+    async def subscribe(self, filters: list[str], number: int | None) -> list[int]:
         wanted = [
             mqtt5.TopicFilter(
                 pattern,
@@ -78,7 +78,7 @@ class BatchedLink(Link, asyncio.Protocol):
             )
             for pattern in filters
         ]
-        packet = mqtt5.SubscribePacket(self._new_id(), wanted)
+        packet = mqtt5.SubscribePacket(self._new_id(), wanted, subscription_id=number)
         answer = await self._ask(packet.packet_id, packet.write(), None)
         return list(map(int, answer.reason_codes))
 
@@ -162,16 +162,16 @@ class BatchedLink(Link, asyncio.Protocol):
         if confirmations:
             self.listener.on_confirmed(confirmations)
         if messages:
-            self.listener.on_messages(
-                Batch(
-                    [message.topic for message in messages],
-                    [message.payload for message in messages],
-                    [message.retain for message in messages],
-                    [message.packet_id for message in messages],
-                    [message.duplicate for message in messages],
-                    read_at,
-                )
+            batch = Batch(
+                [message.topic for message in messages],
+                [message.payload for message in messages],
+                [message.retain for message in messages],
+                [message.packet_id for message in messages],
+                [message.duplicate for message in messages],
+                read_at,
             )
+            ids = (message.subscription_ids for message in messages)
+            self.listener.on_messages(self._without_spares(batch, ids))
         else:
             acknowledge_segment(self._socket)
 
@@ -227,6 +227,7 @@ class BatchedLink(Link, asyncio.Protocol):
             packet.max_packet_size,
             packet.server_keep_alive,
             packet.session_expiry_interval,
+            packet.subscription_id_available,
         )
         self.listener.on_open(self)
         self._answer(0, packet)

@@ -6,7 +6,7 @@ import random
 import time
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, groupby
 
 from streamfilter.logs import Throttled
 from streamfilter.mqtt import link as codes
@@ -14,6 +14,7 @@ from streamfilter.mqtt.batched import BatchedLink
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.link import Link, LinkError, Listener, Login
 from streamfilter.mqtt.session import Session
+from streamfilter.mqtt.subscriptions import Overlaps, merged
 
 log = logging.getLogger(__name__)
 
@@ -41,21 +42,30 @@ class Connector:
         session: Session,
         subscribed: list[str],
     ) -> None:
-        """`subscribed` is what the broker's session may still hold from an earlier run."""
+        """`subscribed` is what the broker's session may hold from an earlier run, oldest first."""
         self.broker, self.login, self.session = broker, login, session
         self.subscribed = subscribed
         self.ready = False
         self.connections = 0
-        self._wanted: list[str] = []
+        self._asked: list[str] = []
+        self._wanted: dict[str, int | None] = {}  # to its subscription id, if it needs one
+        self._has_ids = True
         self._optional: set[str] = set()
         self._wanted_changed = asyncio.Event()
         self._speaks_5 = self._has_subscribed = False
         self._warn = Throttled(log, every=60)
 
     def want(self, subscriptions: list[str], optional: set[str]) -> None:
-        self._wanted, self._optional = subscriptions, optional
-        self.subscribed = list(dict.fromkeys(self.subscribed + subscriptions))
+        self._asked, self._optional = subscriptions, optional
+        self._plan_subscriptions()
         self._wanted_changed.set()
+
+    def _plan_subscriptions(self) -> None:
+        wanted = merged(self._asked, widen=not self._has_ids)
+        self.subscribed = list(dict.fromkeys(self.subscribed + wanted))
+        ages = {name: age for age, name in enumerate(self.subscribed)}
+        overlaps = self.session.overlaps = Overlaps(sorted(wanted, key=ages.__getitem__))
+        self._wanted = {name: overlaps.ids.get(name) for name in wanted}
 
     async def run(self) -> None:
         wait, strikes = FIRST_WAIT, 0
@@ -132,6 +142,9 @@ class Connector:
                 self.login = replace(self.login, will_qos=0)
             raise
         self._speaks_5 = version == "5"
+        if self._has_ids != link.terms.has_subscription_ids:
+            self._has_ids = link.terms.has_subscription_ids
+            self._plan_subscriptions()
         self.connections += 1
         kind = "resumed the session" if link.terms.session_present else "began a new session"
         log.info("connected to %s with MQTT %s and %s", self.broker, version, kind)
@@ -154,27 +167,33 @@ class Connector:
         return error
 
     async def _subscribe(self, link: Link) -> None:
-        granted, is_first = set[str](), True
+        granted, is_first = dict[str, int | None](), True
         with suppress(LinkError):
             while True:
                 self._wanted_changed.clear()
                 wanted = self._wanted
-                new = [name for name in wanted if name not in granted]
+                new = [name for name in wanted if granted.get(name, -1) != wanted[name]]
                 old = [name for name in self.subscribed if name not in wanted]
+                packets = [
+                    link.subscribe(chunk, number)
+                    for number, alike in groupby(new, wanted.get)
+                    for chunk in _chunks(list(alike))
+                ]
                 # New before old, and without waiting, so that no topic is left uncovered.
-                answers = await asyncio.gather(
-                    *map(link.subscribe, _chunks(new)), *map(link.unsubscribe, _chunks(old))
-                )
+                answers = await asyncio.gather(*packets, *map(link.unsubscribe, _chunks(old)))
                 replies = zip(new, chain.from_iterable(filter(None, answers)), strict=False)
-                granted.update(name for name, code in replies if self._check(name, code))
-                granted.difference_update(old)
-                self.subscribed = [name for name in self.subscribed if name not in old]
+                granted |= {name: wanted[name] for name, code in replies if self._check(name, code)}
+                granted = {name: granted[name] for name in wanted if name in granted}
+                # One that was refused is listed last again, so that no copy is spare for its sake.
+                gone = {*old, *new} - granted.keys()
+                self.subscribed = [name for name in self.subscribed if name not in gone]
+                self._plan_subscriptions()
                 if is_first:
                     self.session.outbox.retain(self.login.will_topic, b"online")
                     self.session.flush()
                     self.session.send_marker()
                     is_first, self._has_subscribed = False, True
-                self.ready = granted >= set(wanted) - self._optional
+                self.ready = granted.keys() >= wanted.keys() - self._optional
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wanted_changed.wait(), RESUBSCRIBE_AFTER)
 
@@ -191,11 +210,12 @@ class Connector:
     async def _watch(self, link: Link) -> None:
         """Ping, and give up on a broker that does not answer."""
         session = self.session
-        patience = (link.terms.keepalive or self.broker.keepalive) / 3
-        session.hearing.patience = 2 * patience + 3
+        interval = link.terms.keepalive or self.broker.keepalive  # some brokers bill for more
+        patience = interval / 3
+        session.hearing.patience = interval + patience + 3
         pinged_at = time.monotonic()
         while True:
-            await asyncio.sleep(min(1.0, patience))
+            await asyncio.sleep(min(1.0, interval / 10))
             now = time.monotonic()
             if session.pings and not session.paused:
                 silence = now - max(session.heard_at, session.pings[0][0])
@@ -204,7 +224,7 @@ class Connector:
             if self._has_subscribed:
                 session.send_marker()
             is_waiting = session.deliveries.expected or session.hearing.search
-            if now - pinged_at >= patience or (is_waiting and not session.pings):
+            if now - pinged_at >= interval or (is_waiting and not session.pings):
                 pinged_at = now
                 session.outbox.retry_refused()
                 session.ping()

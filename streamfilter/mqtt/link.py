@@ -3,11 +3,13 @@
 import asyncio
 import socket
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from streamfilter.mqtt.broker import Broker
+from streamfilter.mqtt.subscriptions import Overlaps
 
 RECEIVE_MAXIMUM = 16384  # far below the 65,535 at which a broker must reuse packet ids
 MAX_PACKET = 16 * 2**20
@@ -28,7 +30,7 @@ class LinkError(Exception):
 class Batch(NamedTuple):
     """The messages of one read, as parallel lists."""
 
-    topics: list[str]
+    topics: list[str]  # empty for a spare copy, which is only to be acknowledged
     payloads: list[bytes]
     retained: list[bool]
     ids: list[int | None]  # None at QoS 0
@@ -60,9 +62,12 @@ class Terms:
     max_packet: int | None = None
     keepalive: int | None = None
     session_expiry: int | None = None
+    has_subscription_ids: bool = False
 
 
 class Listener(Protocol):
+    overlaps: Overlaps
+
     def on_open(self, link: "Link") -> None:
         """The broker has accepted; this comes before any message."""
 
@@ -89,8 +94,8 @@ class Link(ABC):
         """Raises LinkError."""
 
     @abstractmethod
-    async def subscribe(self, filters: list[str]) -> list[int]:
-        """At QoS 1. Returns each one's reason code."""
+    async def subscribe(self, filters: list[str], number: int | None) -> list[int]:
+        """At QoS 1, with that subscription id. Returns each one's reason code."""
 
     @abstractmethod
     async def unsubscribe(self, filters: list[str]) -> None: ...
@@ -122,6 +127,14 @@ class Link(ABC):
     @abstractmethod
     def abort(self, error: LinkError) -> None:
         """End at once, unless already ended, and resolve `lost`."""
+
+    def _without_spares(self, batch: Batch, subscription_ids: Iterable[list[int]]) -> Batch:
+        """A retained value may be for an input that is new, and does no harm twice."""
+        overlaps = self.listener.overlaps
+        for i, ids in enumerate(subscription_ids) if overlaps.ids else ():
+            if not batch.retained[i] and overlaps.is_spare(batch.topics[i], ids):
+                batch.topics[i] = ""
+        return batch
 
 
 def acknowledge_segment(connection: Any) -> None:

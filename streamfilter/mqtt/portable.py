@@ -106,6 +106,7 @@ class PortableLink(Link):
             said.get("MaximumPacketSize"),
             said.get("ServerKeepAlive"),
             said.get("SessionExpiryInterval"),
+            bool(said.get("SubscriptionIdentifierAvailable", self._is_5)),
         )
         self._socket = getattr(paho.socket(), "_socket", paho.socket())  # beneath a WebSocket
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -157,26 +158,31 @@ class PortableLink(Link):
         if confirmations:
             self.listener.on_confirmed(confirmations)
         if messages:
-            self.listener.on_messages(
-                Batch(
-                    topics,
-                    [bytes(message.payload) for message in messages],
-                    [message.retain for message in messages],
-                    [message.mid if message.qos else None for message in messages],
-                    [message.dup for message in messages],
-                    read_at,
-                )
+            batch = Batch(
+                topics,
+                [bytes(message.payload) for message in messages],
+                [message.retain for message in messages],
+                [message.mid if message.qos else None for message in messages],
+                [message.dup for message in messages],
+                read_at,
             )
+            ids = (getattr(each.properties, "SubscriptionIdentifier", []) for each in messages)
+            self.listener.on_messages(self._without_spares(batch, ids))
         else:
             acknowledge_segment(self._socket)
 
-    async def subscribe(self, filters: list[str]) -> list[int]:
+    async def subscribe(self, filters: list[str], number: int | None) -> list[int]:
         own = self.login.marker_topic
         wanted: Any = [
             (pattern, SubscribeOptions(qos=1, noLocal=pattern != own) if self._is_5 else 1)
             for pattern in filters
         ]
-        codes: Any = await self._ask(self._client.subscribe(wanted, timeout=math.inf))
+        properties: Any = None
+        if number:
+            properties = Properties(PacketTypes.SUBSCRIBE)  # type: ignore[no-untyped-call]
+            properties.SubscriptionIdentifier = number
+        question = self._client.subscribe(wanted, properties=properties, timeout=math.inf)
+        codes: Any = await self._ask(question)
         return [code.value for code in codes]
 
     async def unsubscribe(self, filters: list[str]) -> None:

@@ -11,6 +11,7 @@ from streamfilter.mqtt.hearing import QUIET, Hearing
 from streamfilter.mqtt.link import REFUSED, Batch, Link
 from streamfilter.mqtt.outbox import MAX_QUEUED_BYTES, Outbox
 from streamfilter.mqtt.redelivery import Deliveries
+from streamfilter.mqtt.subscriptions import Overlaps
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Session:
         self.link: Link | None = None
         self.outbox = Outbox(uncleared)
         self.deliveries = Deliveries(groups)
+        self.overlaps = Overlaps([])
         self.accepting = True
         self.dropped = 0
         self.unacknowledged = 0

@@ -1,9 +1,11 @@
 import os
+import ssl
 import subprocess
 
 import pytest
 import trustme
 
+from streamfilter.mqtt.broker import Broker
 from tests.support.models import config
 from tests.support.processes import Client, Mosquitto, eventually, free_port, program, retained
 from tests.support.scripted import Proxy
@@ -135,3 +137,13 @@ def test_a_failed_login_says_why(secure, launch, protocol, changes, said):
         False,
         False,
     )
+
+
+def test_a_home_made_authority_is_accepted_where_python_is_strict(monkeypatch):
+    """Python 3.13 turns on strict checks, which a CA without a key usage fails."""
+    strict = ssl.create_default_context()
+    strict.verify_flags |= ssl.VERIFY_X509_STRICT
+    monkeypatch.setattr(ssl, "create_default_context", lambda cafile: strict)
+    context = Broker("mqtts", "host", 8883).tls()
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
+    assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)

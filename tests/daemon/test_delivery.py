@@ -158,3 +158,13 @@ def test_states_in_one_batch_are_not_merged_while_the_window_has_room(script, da
         b"dry",
         b"rain",
     ]
+
+
+def test_redeliveries_under_new_packet_ids_count_once(script, daemon):
+    """As RabbitMQ sends them, after five acknowledgements were lost."""
+    script.accept()
+    for packet_id in range(21, 26):
+        steps_after(script, daemon, packet_id)
+    restart(script, daemon, session_present=True)
+    steps = [steps_after(script, daemon, packet_id, duplicate=True) for packet_id in range(1, 7)]
+    assert steps == [5, 5, 5, 5, 5, 6]

@@ -82,6 +82,18 @@ def test_another_encoding_must_be_named(run, expected, encoding):
     assert run("replay", "c.yaml", "other.csv", "--encoding", encoding) == expected
 
 
+def test_a_thermostats_history_has_its_temperature_in_an_attribute(run):
+    model = ROOM | {"sensors": {"temperature": LEVEL | {"mean": [17, 21], "sd": [1, 1]}}}
+    Path("m.yaml").write_text(json.dumps(model))
+    rows = [(f"2026-03-10T08:0{i}:00Z", room, 17 + i) for i, room in enumerate(["hall", "den"] * 2)]
+    pd.DataFrame(rows, columns=["time", "entity", "temperature"]).to_csv("clean.csv", index=False)
+    Path("history.csv").write_text(
+        "entity_id,state,last_changed,current_temperature,hvac_action,temperature\n"
+        + "".join(f"climate.{room},heat,{time},{now},idle,30\n" for time, room, now in rows)
+    )
+    assert run("replay", "m.yaml", "history.csv") == run("replay", "m.yaml", "clean.csv")
+
+
 def test_a_pipe(expected):
     command = [*COMMAND, "replay", "c.yaml", "/dev/stdin"]
     assert subprocess.check_output(command, input=TABLE.to_csv(), text=True) == expected

@@ -51,7 +51,7 @@ def test_a_belief_is_read_as_any_message_is():
 
 def test_the_brokers_copy_is_not_read_as_well():
     bench = home()
-    assert bench.pipeline.router.subscriptions.count(ANY["topic"]) == 0
+    assert ANY["topic"] not in bench.pipeline.router.subscriptions
     bench.send("streamfilter/rooms/hall/state", b"occupied", retained=True)
     assert len(bench.engine.entities) == 0
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamfilter.messages.decoding.compose import compose
 from tests.support.models import ROOM, T0, Bench, config, plan, preset
 from tests.support.processes import Client, eventually
 
@@ -80,6 +81,23 @@ def test_no_damage_stops_it(source, topic, encode, damage):
         payload[place % len(payload) : place % len(payload) + 1] = patch
     beliefs = bench.send(topic, bytes(payload))
     assert beliefs or bench.problems or bench.filter.tally.ignored
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        SPARK,
+        SPARK | {"topic": "spBv1.0/+/NDATA/{entity}"},
+        {"topic": "in", "format": "senml", "entity": "{bn}"},
+        {"topic": "in", "each": "all.items", "entity": "{key}", "time": "t"},
+        {"topic": "in", "each": ".", "entity": "{key}", "sensor": "temp"},
+    ],
+)
+def test_what_simulate_composes_is_read(source):
+    bench = Bench(plan(MODEL, [source]))
+    ((topic, payload),) = compose(bench.filter.plan.inputs[0], "e", {"temp": 7.5}, T0)
+    assert [belief["time"] for belief in bench.send(topic, payload)] == [T0]
+    assert value_of(bench, "e") == 7.5
 
 
 def test_items_can_be_told_apart_by_where():

@@ -9,7 +9,6 @@ from streamfilter.messages.decoding.topics import (
     Pattern,
     PatternIndex,
     check_topic,
-    disjoint,
     escape_all,
 )
 
@@ -31,12 +30,6 @@ def test_matching_is_pahos(subscriptions, topic):
     assert sorted(index.find(topic.split("/"))) == sorted(
         s for s in subscriptions if topic_matches_sub(s, topic)
     )
-
-
-@given(st.lists(filters, max_size=5), topics)
-def test_subscriptions_bring_each_wanted_message_exactly_once(subscriptions, topic):
-    copies = sum(topic_matches_sub(s, topic) for s in disjoint(subscriptions))
-    assert any(topic_matches_sub(s, topic) for s in subscriptions) <= copies <= 1
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
-"""The conformance suite: every link, through the session, against a real Mosquitto."""
+"""The conformance suite: every link, through the session, against real brokers."""
 
 import asyncio
+import secrets
 import time
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -12,21 +14,26 @@ from streamfilter.mqtt.connector import Connector
 from streamfilter.mqtt.hearing import QUIET, Hearing
 from streamfilter.mqtt.link import LinkError, Login
 from streamfilter.mqtt.session import Session
+from tests.support.brokers import Nats, RabbitMq
 from tests.support.processes import Client, Mosquitto, free_port, retained
 
 LINKS = [("mqtt", "5"), ("mqtt", "3.1.1"), ("ws", "5"), ("ws", "3.1.1")]
+OTHER_BROKERS = [("nats", "3.1.1"), ("rabbitmq", "5"), ("rabbitmq", "3.1.1")]
+
+
+def on_mosquitto(stack, folder, scheme, version, settings=""):
+    websocket = free_port()
+    listener = f"listener {websocket} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4"
+    server = Mosquitto(folder, f"allow_anonymous true\n{settings}\n{listener}")
+    port = websocket if scheme == "ws" else server.port
+    return Rig(stack, stack.enter_context(server), scheme, port, version)
 
 
 class Rig:
-    def __init__(self, stack, folder, scheme, version, settings=""):
-        websocket = free_port()
-        listener = f"listener {websocket} 127.0.0.1\nprotocol websockets\nsocket_domain ipv4"
-        self.mosquitto = stack.enter_context(
-            Mosquitto(folder, f"allow_anonymous true\n{settings}\n{listener}")
-        )
-        port = websocket if scheme == "ws" else self.mosquitto.port
+    def __init__(self, stack, server, scheme, port, version):
+        self.server, self.client_id = server, secrets.token_hex(8)
         self.broker = Broker(scheme, "127.0.0.1", port, "/mqtt", protocol=version)
-        self.client = stack.enter_context(Client(self.mosquitto.port))
+        self.client = stack.enter_context(Client(server.port))
         self.batches, self.caught_up = [], []
 
     def on_messages(self, batch):
@@ -47,7 +54,7 @@ class Rig:
 
     @asynccontextmanager
     async def connected(self, groups=(), subscribed=(), wanted=("in/#",)):
-        login = Login("conformance", "streamfilter/status", "streamfilter/marker")
+        login = Login(self.client_id, "streamfilter/status", "streamfilter/marker")
         session = Session(list(groups), [], Hearing(self, login.marker_topic), lambda: None)
         connector = Connector(self.broker, login, session, list(subscribed))
         connector.want([*wanted, login.marker_topic], set())
@@ -68,9 +75,23 @@ async def until(condition):
         await asyncio.sleep(0.005)
 
 
-@pytest.fixture(params=LINKS, ids="-".join)
+@pytest.fixture(scope="module")
+def rabbitmq(tmp_path_factory):
+    """It is slow to start, so the tests share one."""
+    with RabbitMq(tmp_path_factory.mktemp("rabbitmq")) as server:
+        yield server
+
+
+@pytest.fixture(params=LINKS + OTHER_BROKERS, ids="-".join)
 def rig(request, stack, tmp_path):
-    return Rig(stack, tmp_path, *request.param)
+    kind, version = request.param
+    if request.param in LINKS:
+        return on_mosquitto(stack, tmp_path, kind, version)
+    if kind == "nats":
+        server = stack.enter_context(Nats(tmp_path))
+    else:
+        server = request.getfixturevalue("rabbitmq")
+    return Rig(stack, server, "mqtt", server.port, version)
 
 
 async def test_messages_of_any_size_arrive_in_order(rig):
@@ -84,9 +105,9 @@ async def test_messages_of_any_size_arrive_in_order(rig):
 
 
 async def test_only_a_replay_is_marked_retained(rig):
-    rig.client.send("in/a", "old", retain=True)
-    async with rig.connected():
-        rig.client.send("in/a", "new", retain=True)
+    rig.client.send(rig.client_id, "old", retain=True)
+    async with rig.connected(wanted=[rig.client_id]):  # RabbitMQ replays nothing to a wildcard
+        rig.client.send(rig.client_id, "new", retain=True)
         await until(lambda: len(rig.payloads) == 2)
     assert [flag for batch in rig.batches for flag in batch.retained] == [True, False]
 
@@ -102,8 +123,9 @@ async def test_what_is_not_acknowledged_comes_again_unless_it_was_recorded(rig):
     rig.client.send("in/a", "while away")
     rig.batches.clear()
     async with rig.connected([receipts[1].group]):
-        await until(lambda: b"while away" in rig.payloads)
-    assert rig.payloads == [b"neither", b"while away"]
+        await until(lambda: {b"neither", b"while away"} <= set(rig.payloads))
+    order = sorted if isinstance(rig.server, Nats) else list  # it sends new messages first
+    assert order(rig.payloads) == [b"neither", b"while away"]
 
 
 async def acknowledging_until(session, condition):
@@ -129,7 +151,7 @@ async def test_the_end_is_found_by_pings_where_the_marker_is_denied(
     stack, tmp_path, version, queue
 ):
     (tmp_path / "acl").write_text("topic in/#\ntopic streamfilter/status\n")
-    rig = Rig(
+    rig = on_mosquitto(
         stack, tmp_path, "mqtt", version, f"acl_file {tmp_path}/acl\nmax_queued_messages {queue}"
     )
     async with rig.connected():
@@ -163,7 +185,8 @@ async def test_output_beyond_the_window_all_arrives(rig):
     expected = {f"streamfilter/{i}": str(i) for i in range(300)} | {
         "streamfilter/status": "offline"
     }
-    assert retained(rig.mosquitto.port) == expected
+    await until(lambda: expected.items() <= rig.client.latest.items())
+    assert isinstance(rig.server, RabbitMq) or retained(rig.server.port) == expected
 
 
 async def test_pausing_stops_the_reading_and_keeps_the_link(rig):
@@ -191,6 +214,25 @@ async def test_the_will_and_reconnection(rig):
     assert [status.payload for status in statuses] == [b"online", b"offline", b"online"]
 
 
+async def test_subscriptions_that_overlap_bring_a_message_once(rig):
+    async with rig.connected(wanted=["in/#", "+/a"]) as session:
+        for topic in ("in/a", "in/b", "out/b", "out/a"):
+            rig.client.send(topic, topic)
+        await until(lambda: b"out/a" in rig.payloads)
+        is_widened = not session.link.terms.has_subscription_ids
+    heard = [topic for batch in rig.batches for topic in batch.topics if topic[:2] in ("in", "ou")]
+    assert heard == ["in/a", "in/b", *["out/b"] * is_widened, "out/a"]
+    assert is_widened == (rig.broker.protocol != "5")
+
+
+async def test_an_idle_link_pings_once_a_keepalive(stack, tmp_path):
+    rig = on_mosquitto(stack, tmp_path, "mqtt", "5", "log_type debug")
+    rig.broker = replace(rig.broker, keepalive=2)
+    async with rig.connected():
+        await asyncio.sleep(5.5)
+    assert rig.server.log.count(f"PINGREQ from {rig.client_id}") == 2
+
+
 async def test_an_old_subscription_is_dropped(rig):
     async with rig.connected(wanted=["old/#"]):
         pass
@@ -206,7 +248,9 @@ async def test_an_old_subscription_is_dropped(rig):
     "limit", ["max_qos 0", "retain_available false", "max_inflight_messages 1"]
 )
 async def test_the_brokers_limits_are_kept(stack, tmp_path, scheme, limit):
-    rig = Rig(stack, tmp_path, scheme, "5", f"{limit}\nmax_packet_size 500\nmax_keepalive 10")
+    rig = on_mosquitto(
+        stack, tmp_path, scheme, "5", f"{limit}\nmax_packet_size 500\nmax_keepalive 10"
+    )
     async with rig.connected() as session:
         link = session.link
         session.publish(["streamfilter/big"] * 2, [b"x" * 500, b"small"], 0, True)

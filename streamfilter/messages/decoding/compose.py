@@ -7,6 +7,7 @@ import msgspec
 
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.payloads import Path
+from streamfilter.messages.decoding.sparkplug_schema import payload_type
 
 
 def compose(
@@ -20,8 +21,15 @@ def compose(
         topic = source.pattern.example(
             captures | ({"sensor": names[0]} if source.names_sensor else {})
         )
+        named = {".".join(source.paths[name]): values[name] for name in names}
         if source.is_availability:
             yield topic, b"online"
+        elif source.format == "senml":
+            yield topic, _senml(entity, named, time)
+        elif source.format == "sparkplug":
+            yield _sparkplug(source, entity, named, time)
+        elif source.is_bare and source.each is not None:
+            yield topic, msgspec.json.encode(_packed(source, entity, values[names[0]]))
         elif source.is_bare:
             value = values[names[0]]
             yield topic, value.encode() if isinstance(value, str) else msgspec.json.encode(value)
@@ -30,7 +38,34 @@ def compose(
             leaves |= {path: min(wanted) for path, wanted in source.where.items()}
             leaves |= {source.paths[name]: values[name] for name in names}
             leaves |= {source.time: time} if source.time else {}
-            yield topic, msgspec.json.encode(_nested(leaves))
+            yield topic, msgspec.json.encode(_packed(source, entity, _nested(leaves)))
+
+
+def _packed(source: Input, entity: str, item: Any) -> Any:
+    if source.each is None:
+        return item
+    key = min(source.where.get(("key",), [entity]))
+    return _nested({source.each: {key: item}}) if source.each else {key: item}
+
+
+def _senml(entity: str, named: dict[str, Any], time: float) -> bytes:
+    keys = {bool: "vb", str: "vs"}
+    base = {"bn": f"{entity}:", "bt": time}
+    return msgspec.json.encode(
+        [base | {"n": name, keys.get(type(value), "v"): value} for name, value in named.items()]
+    )
+
+
+def _sparkplug(source: Input, entity: str, named: dict[str, Any], time: float) -> tuple[str, bytes]:
+    """Metrics that have their names need no birth."""
+    message, keys = payload_type()(timestamp=int(time * 1000)), {bool: "boolean", str: "string"}
+    for name, value in named.items():
+        message.metrics.add(name=name, **{f"{keys.get(type(value), 'double')}_value": value})
+    pattern = source.pattern
+    kind = "NDATA" if pattern.rest is None and len(pattern.levels) < 5 else "DDATA"
+    levels = ["spBv1.0", "simulated", kind, entity, *[entity][: kind == "DDATA"]]
+    topic = "/".join(pattern.literals.get(i, level) for i, level in enumerate(levels))
+    return topic, message.SerializeToString()
 
 
 def _nested(leaves: dict[Path, Any]) -> dict[str, Any]:

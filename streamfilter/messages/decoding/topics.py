@@ -1,4 +1,4 @@
-"""Topic patterns: checking them, matching them and subscribing to them."""
+"""Topic patterns: checking them and matching them."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -103,36 +103,3 @@ class PatternIndex(Generic[T]):
 
 def _picker(positions: tuple[int, ...]) -> Callable[[Any], Any]:
     return itemgetter(*positions) if positions else lambda _: None
-
-
-def disjoint(subscriptions: Iterable[str]) -> list[str]:
-    """Widen overlapping subscriptions into one, as a broker may send a copy for each."""
-    kept: list[list[str]] = []
-    for subscription in dict.fromkeys(subscriptions):
-        levels = subscription.split("/")
-        while other := next((other for other in kept if _overlap(levels, other)), None):
-            kept.remove(other)
-            levels = _union(levels, other)
-        kept.append(levels)
-    return ["/".join(levels) for levels in kept]
-
-
-def _overlap(first: list[str], second: list[str]) -> bool:
-    if first[0].startswith("$") != second[0].startswith("$"):  # wildcards do not match these
-        return False
-    for a, b in zip(first, second, strict=False):
-        if "#" in (a, b):
-            return True
-        if a != b and "+" not in (a, b):
-            return False
-    shared = min(len(first), len(second))
-    return first[shared:] + second[shared:] in ([], ["#"])
-
-
-def _union(first: list[str], second: list[str]) -> list[str]:
-    levels: list[str] = []
-    for a, b in zip(first, second, strict=False):
-        if "#" in (a, b):
-            return [*levels, "#"]
-        levels.append(a if a == b else "+")
-    return levels if len(first) == len(second) else [*levels, "#"]

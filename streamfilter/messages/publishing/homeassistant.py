@@ -19,7 +19,9 @@ BIRTH_TOPIC = f"{DISCOVERY_PREFIX}/status"
 _DEVICE_CLASSES = dict.fromkeys(
     ("empty", "vacant", "unoccupied", "away"), "occupancy"
 ) | dict.fromkeys(("idle", "off", "standby", "stopped"), "running")
-_KNOWN_STATE = f"{{{{ None if value == '{UNKNOWN_STATE}' else value }}}}"
+# Home Assistant takes the text None for no value, so a state of that name is shown in lower case.
+_SHOWN = {"None": "none"}
+_KNOWN_STATE = f"{{{{ None if value == '{UNKNOWN_STATE}' else {_SHOWN}.get(value, value) }}}}"
 
 # To the minute, so that it does not change with every reading.
 _TIME_OF_ARRIVAL = (
@@ -53,13 +55,15 @@ def announcement(
         identity = {"unique_id": f"{device}_{key}", "default_entity_id": suggested}
         return {"platform": platform, "name": name} | identity | details
 
+    shown = [_SHOWN.get(state, state) for state in states]
     components = {
         "state": sensor(
             "state",
             "State",
             state_topic=destination.topic(entity, "state"),
             device_class="enum",
-            options=states,
+            # It fails to take an announcement that lacks the state which it is showing.
+            options=list(dict.fromkeys(_SHOWN.get(state, state) for state in [*states, *former])),
             value_template=_KNOWN_STATE,
         )
     }
@@ -69,7 +73,7 @@ def announcement(
         "select",
         command_topic=destination.topic(entity, "set"),
         state_topic=destination.topic(entity, "state"),
-        options=states,
+        options=shown,
         qos=1,
         value_template=_KNOWN_STATE,
     )
@@ -92,7 +96,7 @@ def announcement(
                 "binary_sensor",
                 state_topic=destination.topic(entity, "state"),
                 device_class=device_class,
-                payload_on=on,
+                payload_on=_SHOWN.get(on, on),
                 payload_off=off,
                 value_template=_KNOWN_STATE,
             )
