@@ -10,7 +10,7 @@ from benchmarks import accuracy, how_long, live, offline, workers
 PARTS = {
     part.__name__: part
     for part in (
-        *(live.throughput, live.jobs, live.latency, live.scale, live.shapes),
+        *(live.throughput, live.jobs, live.latency, live.wear, live.scale, live.shapes),
         *(offline.gaps, offline.library, offline.files, offline.starts, workers.kafka),
         *(accuracy.accuracy, how_long.how_long) * ("STREAMFILTER_DATA" in os.environ),
     )

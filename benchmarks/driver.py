@@ -162,10 +162,16 @@ class Driver:
             answered_at += [time.perf_counter()] * (self.beliefs - first - len(answered_at))
         return np.array(answered_at) - sent_at
 
+    def send(self, message, seconds):
+        self._out.append(Packets([message], self.version).data)
+        end = time.perf_counter() + seconds
+        while (left := end - time.perf_counter()) > 0:
+            self.exchange(left)
+
     def probe(self):
-        """The seconds until one message is acknowledged, however much else is being published."""
-        began, before = time.perf_counter(), self.acknowledged
-        self._out.append(Packets([("in0/probe/data", b'{"x0":0}')], self.version).data)
-        while self.acknowledged == before:
+        """The seconds until a few messages are acknowledged, however much is being published."""
+        began, target = time.perf_counter(), self.acknowledged + 10
+        self._out.append(Packets([("in0/probe/data", b'{"x0":0}')] * 10, self.version).data)
+        while self.acknowledged < target:
             self.exchange(0.05)
         return time.perf_counter() - began

@@ -7,9 +7,11 @@ import sys
 import tarfile
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice, product
 from pathlib import Path
 from statistics import median
 
@@ -23,7 +25,7 @@ from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
 PEERS = ("gmqtt", "paho", "aiomqtt")
 RELEASE = "b8a005b"
-SECONDS = 2.0
+SECONDS, TRICKLE_SECONDS = 2.0, 120
 JOBS = {
     "standard": Job(),
     "timed, with holds": Job(timed=True),
@@ -54,6 +56,7 @@ MILLION = Job(entities=10**6, messages=2 * 10**6, keys={"reach": ["s7"]})
 ALL = (
     JOBS
     | SHAPES
+    | {"home": Job(entities=20, messages=1000)}
     | {"million": MILLION, "100,000 held": replace(JOBS["timed, with holds"], entities=100_000)}
 )
 
@@ -160,6 +163,33 @@ def latency():
     )
     heading = ("Round trip, ms", "200/s median", "200/s 99%", "10,000/s median", "10,000/s 99%")
     table(heading, [(name, *(f"{ms:.2f}" for ms in row)) for name, row in results.items()])
+
+
+def _megabytes_a_day(name, job):
+    """Of one message every 2 s, through Mosquitto."""
+    with contest(name, "home", mosquitto="") as (daemon, driver, prepared):
+        driver.flood(prepared, 100)
+        stream = islice(ALL["home"].stream(), 100, None)
+        if job == "unused":
+            stream = ((topic, b'{"battery":97}') for topic, _ in stream)
+        counters = psutil.Process(daemon.process.pid).io_counters
+        for count, message in enumerate(islice(stream, 10 + TRICKLE_SECONDS // 2)):
+            if count == 10:
+                before = counters().write_bytes
+            driver.send(message, seconds=2)
+        return (counters().write_bytes - before) * 86400 / TRICKLE_SECONDS / 1e6
+
+
+def wear():
+    """All at once, since they mostly wait."""
+    trials = list(product(("streamfilter", "release"), ("used", "unused")))
+    packets("home", 4), source_of("release")
+    with ThreadPoolExecutor(len(trials)) as pool:
+        found = [f"{size:,.0f}" for size in pool.map(_megabytes_a_day, *zip(*trials, strict=True))]
+    table(
+        ("MB written a day", "readings", "messages that no input uses"),
+        [("streamfilter", *found[:2]), ("release", *found[2:])],
+    )
 
 
 def timed(action):

@@ -28,7 +28,6 @@ from streamfilter.messages.pipeline import Pipeline
 from streamfilter.messages.router import Messages
 from streamfilter.mqtt.broker import Broker
 from streamfilter.mqtt.one_off import one_off_client
-from streamfilter.mqtt.session import Receipt
 from streamfilter.store.store import Store
 
 try:
@@ -78,8 +77,8 @@ def _invent_a_past(config: Config) -> None:
                 topics, payloads = map(list, zip(*messages, strict=True))
                 flags = [False] * len(topics)
                 pipeline.receive(Messages(topics, payloads, flags, flags), float(moment))
-        writes = store.collect(Receipt(None, [], 0, None, 0, {}), [], ended, exact=True)
-        store.database.write([*writes, *keeper.collect(ended)])
+        writes = store.changes({}) + store.hearing([], ended, has_changes=True, exact=True)
+        store.database.write([*writes, *keeper.added(ended), *keeper.chores(ended)])
 
 
 def _free(port: int) -> int:

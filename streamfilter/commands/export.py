@@ -15,6 +15,7 @@ from streamfilter.errors import UserError, at, in_file
 from streamfilter.history import queries, tables
 from streamfilter.messages.plan import Plan
 from streamfilter.store import files
+from streamfilter.store.held import history_in
 from streamfilter.store.rows import FORMAT
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ def export(config: Config, plan: Plan, path: Path, since: float = -math.inf) -> 
     with files.reading(config.store):
         config.store.stat()  # for its error
         with (
-            tables.snapshot(files.connect(config.store)) as connection,
+            history_in(config.store) as connection,
             closing(Recording(path, plan.model, ["label"])) as recording,
         ):
             is_current = files.ask(connection, "PRAGMA user_version") == FORMAT

@@ -16,6 +16,7 @@ from typing import ParamSpec
 from streamfilter.clock import LEAST_STEP, WallClock, now, uptime
 from streamfilter.config import Config, load_config
 from streamfilter.daemon.own_status import OwnStatus
+from streamfilter.daemon.pace import Pace
 from streamfilter.daemon.timer import Timer
 from streamfilter.daemon.writer import Writer
 from streamfilter.durations import SECOND, format_duration
@@ -29,7 +30,8 @@ from streamfilter.messages.router import Messages
 from streamfilter.mqtt.connector import Connector
 from streamfilter.mqtt.hearing import Hearing
 from streamfilter.mqtt.link import Batch, Login
-from streamfilter.mqtt.session import Session
+from streamfilter.mqtt.session import Receipt, Session
+from streamfilter.store.rows import Write
 from streamfilter.store.store import Store
 from streamfilter.web.monitor import Gauge, Monitor
 from streamfilter.web.server import serve
@@ -60,8 +62,9 @@ class Daemon:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self.stopping, self.must_reload = asyncio.Event(), asyncio.Event()
-        self._dirty, self._clock = asyncio.Event(), WallClock()
+        self._clock = WallClock()
         self._uncommitted = 0
+        self._owed: Receipt | None = None  # for messages whose effect has yet to be synced
         self._must_note_hearing = False
         self._published_at = 0.0  # the latest state that silence led to
         self._reloaded: Config | None = None
@@ -73,7 +76,10 @@ class Daemon:
         client_id, prefix = config.broker.client_id or store.client_id, config.prefix
         login = Login(client_id, status_topic(prefix), marker_topic(prefix))
         hearing = Hearing(self, login.marker_topic)
-        self.session = Session(store.deliveries, store.uncleared, hearing, self._dirty.set)
+        self.session = Session(
+            store.deliveries, store.uncleared, hearing, lambda: self._pace.wake()
+        )
+        self._pace: Pace = Pace(self.session)
         self.connector = Connector(config.broker, login, self.session, store.subscriptions)
         self._own_status = OwnStatus(self.connector)
         for plan in config.plans.values():
@@ -98,6 +104,7 @@ class Daemon:
         log.warning(
             "the clock was set %s by %s; no time has passed", way, format_duration(abs(step))
         )
+        self._published_at = 0.0
         self.pipeline.step_clock(step, moment)
         self._note_hearing()
 
@@ -118,7 +125,7 @@ class Daemon:
         os.sched_yield()  # a broker on this processor passes the output on before we commit
         self._uncommitted += max(len(topics), 10)
         self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
-        self._dirty.set()  # wakes _commit_and_acknowledge
+        self._pace.wake()
 
     def _say_online_again(self) -> None:
         """Another daemon with this prefix has stopped, and must not speak for this one."""
@@ -128,6 +135,7 @@ class Daemon:
     @_or_exit
     def on_deaf(self, seconds_ago: float) -> None:
         if not self.stopping.is_set():  # the next start will see to it
+            self._published_at = 0.0
             self.pipeline.lose_hearing(self.now() - round(seconds_ago * SECOND))
             self._note_hearing()
 
@@ -152,45 +160,60 @@ class Daemon:
         if outputs.changes:
             self.store.unsent.waiting += outputs.change_messages
         if self._history.note(outputs) or outputs.changes:
-            self._dirty.set()
+            self._pace.wake()
 
     def _note_hearing(self) -> None:
         self._must_note_hearing = True
-        self._dirty.set()
+        self._pace.wake()
 
     def _heard_until(self) -> float:
         heard = self.now() - round(self.session.hearing.silence * SECOND)
-        return heard if self.pipeline.deaf_since == math.inf else self.pipeline.deaf_since
+        deaf_since = self.pipeline.deaf_since
+        return max(heard, self._published_at) if deaf_since == math.inf else deaf_since
 
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT)
             if any(f.plan.model.step and f.engine.entities for f in self.pipeline.filters.values()):
                 self._note_hearing()
-            self._dirty.set()  # history may have grown old
+            self._pace.wake()  # history may have grown old
             self.monitor.log_troubles()
 
-    async def _commit_and_acknowledge(self) -> None:
-        """One commit takes all that arrived during the last, so nothing waits to fill a group."""
+    async def _commit_and_acknowledge(self, *, at_once: bool = False) -> None:
+        """Save what has changed. It is synced, and then acknowledged, at the pace's choosing."""
+        store, session, held = self.store, self.session, self.store.database.held
         heard_until = self._heard_until()
-        self._dirty.clear()
-        # Or else a crash would make a gap of the silence that led to a state, and take it back.
-        exact = (
-            self._must_note_hearing or self.store.heard_until < self._published_at <= heard_until
-        )
-        self._must_note_hearing = False
-        receipt, count = self.session.receipt(), self._uncommitted
-        writes = self.store.collect(receipt, self.connector.subscribed, heard_until, exact=exact)
-        writes += self.store.unsent.collect(self.session.outbox.repaid)
-        writes += self._history.collect(self.now())
-        if writes:
-            await self._writer.write(writes)
-        for message in self.store.unsent.release():
-            self.session.outbox.owe(*message)
-        self.session.acknowledge(receipt)
-        self.session.flush()
+        self._pace.note_save()
+        receipt, count = session.receipt().after(self._owed), self._uncommitted
+        writes, has_changes = self._collect(receipt, heard_until)
+        self._owed = receipt if self._owed or (has_changes and receipt.ids) else None
+        must_commit = (writes and not held.add(writes)) or (at_once and held.writes)
+        if must_commit or store.unsent.is_due or (self._owed and not self._pace.can_wait()):
+            await (self._writer.commit() if must_commit else self._writer.sync())
+            self._pace.note_sync()
+            self._owed = None
+        if not self._owed:
+            for message in store.unsent.release():
+                session.outbox.owe(*message)
+            session.acknowledge(receipt)
+            session.flush()
         self._uncommitted -= count
-        self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
+        session.pause(self._uncommitted > MAX_UNCOMMITTED)
+
+    def _collect(self, receipt: Receipt, heard_until: float) -> tuple[list[Write], bool]:
+        """One transaction's writes, and whether any is more than bookkeeping."""
+        store = self.store
+        writes = store.changes(receipt.uncleared) + self._history.added(self.now())
+        has_changes = bool(writes or store.unsent.waiting)
+        # Or else a crash would make a gap of the silence that led to a state, and take it back.
+        exact = self._must_note_hearing or store.heard_until < self._published_at
+        self._must_note_hearing = False
+        writes += store.deliveries_for(receipt, has_changes=has_changes)
+        writes += store.hearing(
+            self.connector.subscribed, heard_until, has_changes=has_changes, exact=exact
+        )
+        writes += store.unsent.collect(self.session.outbox.repaid)
+        return writes + self._history.chores(self.now()), has_changes
 
     def _adopt(self, config: Config, heard_until: float) -> None:
         engines, obsolete = self.store.adopt(config.plans, heard_until)
@@ -205,7 +228,7 @@ class Daemon:
         self.connector.want([*router.subscriptions, marker], {*router.optional, marker})
         for topic in obsolete:
             self.session.outbox.retain(topic, b"")
-        self._dirty.set()
+        self._pace.wake()
 
     async def _reload_when_asked(self) -> None:
         while True:
@@ -217,8 +240,8 @@ class Daemon:
                 problem = "not reloaded, and the old config is still running: %s"
                 log.error(problem, error, exc_info=not isinstance(error, UserError))
             else:
-                self._reloaded = config  # it may need to read the store, so it waits for any commit
-                self._dirty.set()
+                self._reloaded = config
+                self._pace.wake()
 
     def _load_again(self) -> Config:
         config = load_config(self.config.path)
@@ -267,7 +290,7 @@ class Daemon:
 
     async def run(self) -> None:
         """Until `stopping` is set."""
-        await self._commit_and_acknowledge()
+        await self._commit_and_acknowledge(at_once=True)
         with self._writer.thread:
             async with serve(self.monitor, self.config.http, self.config.http_hosts):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
@@ -278,23 +301,25 @@ class Daemon:
                     raise errors.exceptions[0] from None
 
     async def _work(self) -> None:
-        timer = Timer(self.pipeline, self.session, self.now, self._dirty.set)
+        timer = Timer(self.pipeline, self.session, self.now, self._pace.wake)
         async with asyncio.TaskGroup() as group:
             work = (self.connector.run(), timer.run(), self._beat(), self._own_status.run())
             chores = list(map(group.create_task, (*work, self._reload_when_asked())))
-            group.create_task(self.stopping.wait()).add_done_callback(lambda _: self._dirty.set())
+            group.create_task(self.stopping.wait()).add_done_callback(lambda _: self._pace.wake())
             while not self.stopping.is_set():
-                await self._dirty.wait()
-                self._adopt_reloaded()
+                await self._pace.wait()
+                if self._reloaded:  # it may read the store, which must then hold everything
+                    await self._commit_and_acknowledge(at_once=True)
+                    self._adopt_reloaded()
                 await self._commit_and_acknowledge()
             log.info("stopping")
             self.session.accepting = self.connector.ready = False
             for chore in chores:
                 chore.cancel()
         self._note_hearing()
-        await self._commit_and_acknowledge()
+        await self._commit_and_acknowledge(at_once=True)
         await self.connector.close()
-        await self._commit_and_acknowledge()
+        await self._commit_and_acknowledge(at_once=True)
 
 
 async def run_daemon(config: Config) -> None:

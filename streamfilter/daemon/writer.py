@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from streamfilter.errors import UserError, in_file
 from streamfilter.store.database import Database
-from streamfilter.store.rows import Write
 from streamfilter.web.monitor import Timings
 
 log = logging.getLogger(__name__)
@@ -20,8 +19,18 @@ class Writer:
         self.thread = ThreadPoolExecutor(1, "store")
         self._database, self._timings, self._stopping = database, timings, stopping
 
-    async def write(self, writes: list[Write]) -> None:
+    async def sync(self) -> None:
+        """Make all that is held durable, at the least cost."""
+        began, loop = time.perf_counter(), asyncio.get_running_loop()
+        if await loop.run_in_executor(self.thread, self._database.sync_held):
+            self._timings.add(time.perf_counter() - began)
+        else:
+            await self.commit()
+
+    async def commit(self) -> None:
+        """Move all that is held into SQLite."""
         loop, database = asyncio.get_running_loop(), self._database
+        writes = database.held.take()
         while True:
             began = time.perf_counter()
             try:

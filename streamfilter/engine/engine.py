@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -23,12 +22,14 @@ from streamfilter.engine.timeline import Lines, timing_of
 from streamfilter.engine.tracker import Changes, track_runs
 from streamfilter.engine.tracks import Tracks, tracker_of
 from streamfilter.engine.until import passages_of, steps_ahead, time_until
-from streamfilter.hmm.jit import Bytes, Floats, Ints
+from streamfilter.hmm.jit import Bytes, Floats, Ints, pinned
 from streamfilter.hmm.model import Hmm
 
 AT_ONCE = 4096  # runs or events; few enough to stay in the processor's cache
 NUMBERS_AT_ONCE = 2**19  # wide models take fewer
 _NO_BELIEFS = np.empty((0, 0))
+_NO_CHANGES = Change.table(0)
+_admit_plainly, _admit_in_context, _track_runs = pinned(admit), pinned(admit), pinned(track_runs)
 
 
 class Engine:
@@ -126,24 +127,27 @@ class Engine:
         is_timer: bool = False,
     ) -> Iterator[tuple[Table[Run], Floats]]:
         """Move the timelines alone, and yield the runs and their evidence, in parts."""
+        _, events, values = readings
+        for array in (rows, events, values, outcomes):
+            assert array.flags.c_contiguous  # type: ignore[union-attr]
         self._prepare(len(rows))
         work = Work(
             rows,
-            readings.events,
-            readings.values,
+            events,
+            values,
             outcomes,
+            population,
             self._report_all,
             is_timer,
-            self.deaf_since,
-            self.known_time,
+            float(self.deaf_since),
+            float(self.known_time),
             self.is_live,
         )
-        runs = self._runs
-        cursor: Any = runs.cursor
-        cursor.fill(0)
-        cursor["population"] = population
+        runs, context, is_first = self._runs, self._context, True
+        fill = _admit_plainly if context is None else _admit_in_context
         while True:
-            used, done = admit(self._timing, self._context, self._lines, self._order, runs, work)
+            used, done = fill(self._timing, context, self._lines, self._order, runs, work, is_first)
+            is_first = False
             if used:
                 yield runs.table[:used], runs.evidence[:used]
             if done:
@@ -173,9 +177,10 @@ class Engine:
         """Each event's row, the outcome of those that get none, and the rows lent to strangers."""
         names, known = readings.entities, self.entities.rows
         outcomes = np.zeros(len(names), np.uint8)
-        with suppress(KeyError):
-            return np.fromiter(map(known.__getitem__, names), np.int64, len(names)), outcomes, []
-        rows = np.fromiter(map(known.get, names, repeat(-1)), np.int64, len(names))
+        found = list(map(known.get, names, repeat(-1)))
+        rows = np.array(found, np.int64)
+        if -1 not in found:
+            return rows, outcomes, []
         unknown, strangers = np.flatnonzero(rows < 0), []
         for i, kind in zip(
             unknown.tolist(), readings.events["kind"][unknown].tolist(), strict=True
@@ -213,11 +218,11 @@ class Engine:
         for runs, evidence in self.runs(readings, rows, outcomes, population, is_timer):
             left, scores = runs, self.model.log_likelihoods(evidence)
             while True:
-                done = track_runs(
+                done = _track_runs(
                     self.tracker, self._tracks, left, scores, reports, beliefs, changes
                 )
-                if len(changes.table):
-                    found.append(np.array(changes.table[: changes.used[0]]))
+                if count := changes.used[0]:
+                    found.append(changes.table[:count].copy())  # type: ignore[attr-defined]
                     changes.used[0] = 0
                 if done == len(left):
                     break
@@ -227,5 +232,5 @@ class Engine:
             if self._passages:
                 has_rules = bool(self.model.context.rules)
                 time_until(self._passages, runs, beliefs, reports.numbers, has_rules)
-        told: Any = np.concatenate(found) if found else changes.table[:0]
+        told: Any = np.concatenate(found) if found[1:] else found[0] if found else _NO_CHANGES
         return Updates(readings, rows, outcomes, reports, told)

@@ -46,6 +46,7 @@ class Work(NamedTuple):
     events: Table[Event]
     values: Floats
     outcomes: Bytes
+    population: int
     report_all: bool  # an event that is not applied is reported on like a probe
     is_timer: bool  # its projections are kept
     deaf_since: float  # projections hold nothing past this
@@ -55,11 +56,20 @@ class Work(NamedTuple):
 
 @kernel
 def admit(
-    timing: Timing, context: Context | None, lines: Lines, order: Order, runs: Runs, work: Work
+    timing: Timing,
+    context: Context | None,
+    lines: Lines,
+    order: Order,
+    runs: Runs,
+    work: Work,
+    is_first: bool,
 ) -> tuple[int, bool]:
     """Fill the buffer, from the cursor on. Returns its runs' count, and whether that is all."""
     cursor = runs.cursor[0]
     cursor.used = 0
+    if is_first:
+        cursor.event, cursor.stage, cursor.is_settling = 0, Stage.SCREEN, False
+        cursor.population = work.population
     while cursor.event < len(work.rows) and not is_full(runs):
         row, event = work.rows[cursor.event], work.events[cursor.event]
         if cursor.stage == Stage.SCREEN:

@@ -18,7 +18,7 @@ from streamfilter.engine.reports import (
     median_until,
 )
 from streamfilter.hmm.forward import copy
-from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel
+from streamfilter.hmm.jit import Bytes, Floats, Ints, kernel, pinned
 
 TRAIL_NUMBERS = 100_000
 SURPRISE_EDGES = np.array([0.0, 0.5, 1, 2, 4, 8, 16, 32, 64, 128])
@@ -106,6 +106,7 @@ class Overview:
         return self._entities.used("publications")["reported"]
 
 
+@pinned
 @kernel
 def _note(
     rows: Ints,

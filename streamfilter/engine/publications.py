@@ -16,7 +16,7 @@ from streamfilter.engine.reports import (
     Updates,
     median_until,
 )
-from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel
+from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel, pinned
 
 RESOLUTION = 1e-6
 
@@ -58,7 +58,7 @@ class Publications:
         """Say which reports need publishing, and take them as published."""
         arrays: Any = self._entities.arrays
         news = np.zeros(len(updates.rows), np.uint8)
-        last = Published(*(arrays[key] for key in Published._fields))
+        last = Published._make(map(arrays.get, Published._fields))
         at, least = self._sections, self._min_change
         _find_news(updates.rows, updates.reports, at, int(cause), least, last, news)
         return news
@@ -81,6 +81,7 @@ class Publications:
         self.look_again()
 
 
+@pinned
 @kernel
 def _find_news(
     rows: Ints,

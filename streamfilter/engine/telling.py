@@ -6,7 +6,7 @@ import numpy as np
 
 from streamfilter.engine.records import Int16, Int32, Record, Table
 from streamfilter.engine.reports import STATE_BASE, UNKNOWN, Change, Summary, Updates
-from streamfilter.hmm.jit import Ints, fused_kernel, kernel
+from streamfilter.hmm.jit import Ints, fused_kernel, kernel, pinned
 
 
 class Told(Record):
@@ -31,6 +31,7 @@ def news_in(updates: Updates, told: Table[Told], *, with_first: bool) -> Table[N
     return found[: _tell(updates.rows, summaries, changes, told, with_first, found)]  # type: ignore[arg-type, return-value]
 
 
+@pinned
 @kernel
 def _tell(
     rows: Ints,

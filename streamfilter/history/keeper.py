@@ -139,7 +139,7 @@ class Keeper:
         self._pruned_at = -math.inf
 
     def adopt(self, limits: Limits | None, engines: dict[str, Engine], now: float) -> None:
-        self._steps, before, self.limits = self._added(now), self._chronicles, limits
+        self._steps, before, self.limits = self.added(now), self._chronicles, limits
         self._chronicles = {}
         for name, engine in engines.items() if limits else ():
             assert limits
@@ -159,8 +159,9 @@ class Keeper:
             if chronicle.kept and began < ended - SECOND:
                 chronicle.outages.append((began, ended))
 
-    def collect(self, now: float) -> list[Step]:
-        steps, self._steps, limits = self._added(now), [], self.limits
+    def chores(self, now: float) -> list[Step]:
+        """Sorting and pruning, when they are due."""
+        steps, limits = list[Step](), self.limits
         if not limits:
             return steps
         patience = min(HOUR, limits.keep / 4)
@@ -173,12 +174,12 @@ class Keeper:
             self._pruned_at = now
         return steps
 
-    def _added(self, now: float) -> list[Step]:
-        steps = self._steps
+    def added(self, now: float) -> list[Step]:
+        steps, self._steps = self._steps, []
         for name, chronicle in self._chronicles.items():
             if (chronicle.waiting or chronicle.outages) and (taken := chronicle.take(now))[0]:
                 content = pack(chronicle.key, *taken, squeeze=False)
-                steps.append(partial(tables.add_recent, name, content))
+                steps.append(tables.Recent(name, content))
                 self._rows, self._bytes = self._rows + 1, self._bytes + len(content)
                 self._oldest = min(self._oldest, now)
         return steps

@@ -42,8 +42,24 @@ def add_form(form: Form, connection: sqlite3.Connection) -> None:
     connection.execute("INSERT OR IGNORE INTO forms VALUES (?, ?)", row)
 
 
-def add_recent(name: str, content: bytes, connection: sqlite3.Connection) -> None:
-    connection.execute("INSERT INTO recent VALUES (NULL, ?, ?)", (name, content))
+class Recent(msgspec.Struct, array_like=True):
+    """One filter's newest entries. Calling it adds them."""
+
+    filter: str
+    content: bytes
+
+    def __call__(self, connection: sqlite3.Connection) -> None:
+        connection.execute("INSERT INTO recent VALUES (NULL, ?, ?)", (self.filter, self.content))
+
+
+def see_too(connection: sqlite3.Connection, unwritten: list[Recent]) -> None:
+    """Have this connection alone read them, after all that is written."""
+    if unwritten:
+        connection.execute("CREATE TEMP TABLE unwritten (key, filter, content)")
+        numbered = [(key, r.filter, r.content) for key, r in enumerate(unwritten, 2**62)]
+        connection.executemany("INSERT INTO unwritten VALUES (?, ?, ?)", numbered)
+        both = "SELECT * FROM main.recent UNION ALL SELECT * FROM unwritten"
+        connection.execute(f"CREATE TEMP VIEW recent AS {both}")
 
 
 def sort_recent(written: float, connection: sqlite3.Connection) -> None:
@@ -125,6 +141,7 @@ def read(
 def snapshot(connection: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
     """As of one commit. The connection is closed afterwards."""
     try:
+        connection.execute("PRAGMA temp_store = MEMORY")
         connection.execute("BEGIN")
         yield connection
     finally:

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -36,10 +36,14 @@ def kernel(function: Function, *, fuse: bool = False) -> Function:
     if config.DISABLE_JIT:
         return function
     # Without numba's runtime (`_nrt`), no slice is reference-counted, and a step takes 60 % less.
-    compiled = numba.njit(error_model="numpy", forceinline=fuse, _nrt=False)(function)
-    # Otherwise a callee is compiled again for each constant that it is passed, which adds a tenth.
-    resolve = compiled.get_call_template
-    compiled.get_call_template = lambda types, named: resolve(
+    compile_as = partial(numba.njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+    compiled = compile_as()(function)
+    callee = compile_as(forceinline=fuse, no_cpython_wrapper=True, pipeline_class=_linker())(
+        function
+    )
+    compiled.get_overload = callee.get_overload
+    # Otherwise it is compiled again for each constant that it is passed, which adds a tenth.
+    compiled.get_call_template = lambda types, named: callee.get_call_template(
         [numba.types.unliteral(kind) for kind in types], named
     )
     chosen = config.CACHE_DIR
@@ -62,6 +66,50 @@ def inlined(function: Function) -> Function:
     import numba
 
     return cast(Function, numba.njit(inline="always")(function))
+
+
+def pinned(function: Function) -> Function:
+    """A kernel whose arguments always have the types, and the layouts, of its first call.
+
+    Looking those up is half of what a lone message costs. With bounds checks on, they are checked.
+    """
+    if not hasattr(function, "compile"):
+        return function
+    import numba
+
+    dispatcher: Any = function
+    config: Any = numba.config
+    typeof: Any = numba.typeof
+    entry, first_types = None, None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry, first_types
+        if entry is None:
+            entry = dispatcher.compile(first_types := tuple(map(typeof, arguments)))
+        elif config.BOUNDSCHECK:
+            assert tuple(map(typeof, arguments)) == first_types
+        return entry(*arguments)
+
+    return cast(Function, call)
+
+
+@cache
+def _linker() -> type:
+    """Compiles a kernel only as far as its callers need, which halves the first start.
+
+    numba would optimise each callee and make machine code of it, and then again inside its caller.
+    """
+    from numba.core.compiler import Compiler
+
+    class Linker(Compiler):  # type: ignore[misc]
+        def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+            library, target = target.codegen().create_library("callee"), target.subtarget()
+            library._optimize_final_module = lambda: None
+            library._finalize_final_module = lambda: setattr(library, "_finalized", True)
+            target.get_executable = lambda *_: [].append  # any new built-in will do as its key
+            super().__init__(typing, target, library, *rest)
+
+    return Linker
 
 
 @cache

@@ -217,6 +217,7 @@ class Connector:
         while True:
             await asyncio.sleep(min(1.0, interval / 10))
             now = time.monotonic()
+            session.hearing.check()
             if session.pings and not session.paused:
                 silence = now - max(session.heard_at, session.pings[0][0])
                 if silence > max(patience, 2.0):

@@ -33,7 +33,8 @@ class Hearing:
         self.caught_up_at: float | None = None  # by time.monotonic, while hearing
         self.patience = float("inf")  # seconds; pings are answered more often than this
         self._receiver, self.marker_topic = receiver, marker_topic
-        self._packet_at, self._is_stalled = uptime(), False
+        self._packet_at = self._checked_at = uptime()
+        self._is_stalled = False
         self._strikes = 0
 
     @property
@@ -42,7 +43,8 @@ class Hearing:
         return uptime() - self._packet_at
 
     def on_open(self, *, has_backlog: bool) -> None:
-        self._packet_at, self._is_stalled = uptime(), False
+        self._packet_at = self._checked_at = uptime()
+        self._is_stalled = False
         self.search = BacklogSearch(self.marker_topic)
         if not self._receiver.on_reconnected(has_backlog=has_backlog):
             self._catch_up()
@@ -62,7 +64,9 @@ class Hearing:
 
     def check(self) -> None:
         """A process that is frozen, or has stopped reading, is as deaf as one without a link."""
-        if (self.search or self.caught_up_at) and self.silence > self.patience:
+        before, self._checked_at = self._checked_at, uptime()
+        is_deaf = self.silence > self.patience or self._checked_at - before > self.patience / 2
+        if (self.search or self.caught_up_at) and is_deaf:
             log.warning("nothing was read from the broker for %.0f s", self.silence)
             self.on_closed()
             self._is_stalled = True

@@ -29,6 +29,11 @@ class Receipt(NamedTuple):
     dropped_through: int
     uncleared: dict[str, bool]
 
+    def after(self, earlier: "Receipt | None") -> "Receipt":
+        """For both. Those of a lost connection are left to be redelivered."""
+        is_alike = earlier and earlier.link is self.link
+        return self._replace(ids=earlier.ids + self.ids) if earlier and is_alike else self
+
 
 class Session:
     def __init__(

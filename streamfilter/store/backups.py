@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from streamfilter.errors import UserError, in_file
-from streamfilter.store import files, rows
+from streamfilter.store import files, held, rows
 
 
 def back_up(store: Path, target: Path) -> None:
@@ -37,7 +37,7 @@ def restore(backup: Path, store: Path) -> Path | None:
             owner = (store if had_store else store.parent).stat()
             for path in (draft, f"{store.resolve()}.lock"):
                 os.chown(path, owner.st_uid, owner.st_gid)
-        for ending in ("", "-wal") if had_store else ():
+        for ending in ("", "-wal", "-held") if had_store else ():
             Path(f"{replaced}{ending}").unlink(missing_ok=True)
             if (old := Path(f"{store.resolve()}{ending}")).exists():
                 shutil.copy(old, f"{replaced}{ending}")
@@ -49,6 +49,7 @@ def _copy(source: Path, draft: Path) -> None:
     """The copy is checked, and marked as one: the broker has forgotten what came after it."""
     with files.reading(source):
         source.stat()  # for its error
+        records = held.read(source)  # first, so that a commit in between loses nothing
         try:
             with closing(files.connect(source)) as connection:
                 connection.execute("VACUUM INTO ?", [str(draft)])
@@ -57,7 +58,8 @@ def _copy(source: Path, draft: Path) -> None:
                 if files.checked_format(connection) == rows.FORMAT:
                     for table in rows.TABLES:
                         all(rows.read(connection, table))
-                    rows.apply(connection, [rows.put("settings", "is_copy", True)])
+                    writes = held.following(connection, records)
+                    rows.apply(connection, [*writes, rows.put("settings", "is_copy", True)])
         except BaseException:
             draft.unlink(missing_ok=True)
             raise

@@ -4,12 +4,13 @@ import logging
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from streamfilter.errors import UserError
 from streamfilter.history import tables as history
 from streamfilter.store import files, rows
+from streamfilter.store.held import Held
 from streamfilter.store.rows import FORMAT, Put, Write
 
 log = logging.getLogger(__name__)
@@ -43,8 +44,11 @@ class Database:
                 migrate(connection)
                 log.info("%s has been upgraded to format %d", path, FORMAT)
             connection.execute("SELECT * FROM sqlite_schema")  # the first read makes the log's file
-            self._files = [path.resolve(), Path(f"{path.resolve()}-wal")]
+            self.held = opened.enter_context(closing(Held(path, connection)))
+            self._files = [path.resolve(), Path(f"{path.resolve()}-wal"), self.held.path]
             self._inodes = [file.stat().st_ino for file in self._files]
+            if self.held.writes:
+                self.write(self.held.take())
             self.close = opened.pop_all().close
 
     def read(self, table: str) -> Iterator[Put]:
@@ -62,6 +66,14 @@ class Database:
         rows.apply(self._connection, writes)
         self._check_still_there()
         execute("COMMIT")
+
+    def sync_held(self) -> bool:
+        """Returns whether it worked. If not, the system may have dropped them, so commit them."""
+        with suppress(OSError, sqlite3.Error):
+            self._check_still_there()
+            self.held.sync()
+            return True
+        return False
 
     def _check_still_there(self) -> None:
         """SQLite goes on writing to a file that has no name, and that no restart will find."""

@@ -77,14 +77,14 @@ def draft_of(path: Path) -> Path:
 def install(draft: Path, path: Path) -> None:
     """SQLite would replay the old file's log onto the new one, so that goes too."""
     path = path.resolve()
-    for ending in ("-wal", "-shm"):
+    for ending in ("-wal", "-shm", "-held"):
         Path(f"{path}{ending}").unlink(missing_ok=True)
-    _sync(draft)
+    sync(draft)
     draft.replace(path)
-    _sync(path.parent)
+    sync(path.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

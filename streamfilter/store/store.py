@@ -2,7 +2,7 @@
 
 import logging
 import sqlite3
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection
 from functools import partial
 from itertools import count
@@ -37,13 +37,15 @@ class Store:
         self.database = database = Database(path)
         self._journals: dict[str, Journal] = {}
         self._unwritten: list[Write] = []
-        self._dropped_through = 0
+        self._unrecorded: dict[int, bytes] = {}  # groups of deliveries that have changed nothing
         try:
             with reading(path):
                 settings = {row.key: decode(row.content) for row in database.read("settings")}
                 if "client_id" not in settings:
                     raise sqlite3.DatabaseError("it has no client id")
-                self.deliveries = [row.content for row in database.read("deliveries")]
+                groups = list(database.read("deliveries"))
+                self.deliveries = [row.content for row in groups]
+                self._recorded = deque(int(row.key) for row in groups)
                 self.uncleared = [str(row.key) for row in database.read("uncleared")]
                 self.births = Births(
                     (str(row.key), decode(row.content, type=Birth))
@@ -152,10 +154,8 @@ class Store:
         owned = [Delete(table, "owner = ?", (name,)) for table in ("snapshots", "early")]
         self.database.write([delete("filters", name), *owned, partial(history.erase, name)])
 
-    def collect(
-        self, receipt: Receipt, subscriptions: list[str], heard_until: float, *, exact: bool = False
-    ) -> list[Write]:
-        """One transaction that makes the present durable. With `exact`, `heard_until` is too."""
+    def changes(self, uncleared: dict[str, bool]) -> list[Write]:
+        """All that messages, the timer and the config have changed since the last call."""
         writes, self._unwritten = self._unwritten, []
         for journal in self._journals.values():
             writes += journal.writes()
@@ -166,24 +166,36 @@ class Store:
         ]
         births, self.births.unsaved = self.births.unsaved, {}
         writes += [put("births", key, birth) for key, birth in births.items()]
-        writes += self._of_session(receipt)
+        return writes + [
+            put("uncleared", topic, None) if is_due else delete("uncleared", topic)
+            for topic, is_due in uncleared.items()
+        ]
+
+    def deliveries_for(self, receipt: Receipt, *, has_changes: bool) -> list[Write]:
+        """A message that changed nothing may come twice, until a later one changes something."""
+        writes: list[Write] = []
+        proven, waiting, recorded = receipt.dropped_through, self._unrecorded, self._recorded
+        if receipt.group:
+            waiting[receipt.number] = receipt.group
+        self._unrecorded = waiting = {n: group for n, group in waiting.items() if n > proven}
+        if recorded and recorded[0] <= proven:
+            self._recorded = recorded = deque(number for number in recorded if number > proven)
+            writes.append(Delete("deliveries", "key <= ?", (proven,)))
+        if has_changes:
+            self._unrecorded = {}
+            recorded += waiting
+            writes += [Put("deliveries", number, group) for number, group in waiting.items()]
+        return writes
+
+    def hearing(
+        self, subscriptions: list[str], heard_until: float, *, has_changes: bool, exact: bool
+    ) -> list[Write]:
+        writes: list[Write] = []
         if subscriptions != self.subscriptions:
             self.subscriptions = subscriptions
             writes.append(put("settings", "subscriptions", subscriptions))
         drift = heard_until - self.heard_until
-        if drift < 0 or (exact and drift) or (writes and drift > HEARD_RESOLUTION):
+        if drift < 0 or (exact and drift) or (has_changes and drift > HEARD_RESOLUTION):
             self.heard_until = heard_until
             writes.append(put("settings", "heard_until", heard_until))
-        return writes
-
-    def _of_session(self, receipt: Receipt) -> list[Write]:
-        writes: list[Write] = [
-            put("uncleared", topic, None) if is_due else delete("uncleared", topic)
-            for topic, is_due in receipt.uncleared.items()
-        ]
-        if receipt.group:
-            writes.append(Put("deliveries", receipt.number, receipt.group))
-        if receipt.dropped_through > self._dropped_through:
-            self._dropped_through = receipt.dropped_through
-            writes.append(Delete("deliveries", "key <= ?", (receipt.dropped_through,)))
         return writes

@@ -18,6 +18,11 @@ class Unsent:
         self._published: deque[tuple[int, int]] = deque()  # keys, and how many messages end each
         self._count = 0
 
+    @property
+    def is_due(self) -> bool:
+        """Whether any that have been collected wait to be published."""
+        return bool(self._committed)
+
     def collect(self, confirmed: int) -> list[Write]:
         """`confirmed` counts the messages of this run that the broker has taken, in order."""
         writes: list[Write] = []

@@ -20,7 +20,7 @@ from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.signals import Sort
 from streamfilter.messages.diagnosis import inputs_of, trouble_with
 from streamfilter.messages.filter import Filter
-from streamfilter.store import files
+from streamfilter.store.held import history_in
 from streamfilter.web.monitor import Monitor
 
 PAGE_SIZE = 25
@@ -90,7 +90,7 @@ def _heard(active: Filter, rows: Ints) -> list[float]:
 
 def past(store: Path, name: str, entity: str, since: float, *, only_changes: bool) -> Any:
     """It reads the store, so call it on another thread."""
-    with tables.snapshot(files.connect(store)) as connection:
+    with history_in(store) as connection:
         parts = list(tables.read(connection, name, entity, since))
         parts += () if only_changes else tables.read(connection, name, EVERYONE, since)
     return (queries.changes if only_changes else queries.course)(parts, entity, since)

@@ -23,6 +23,9 @@ def daemon(script, launch):
     return launch(config(script.url, "5"), ready=False)
 
 
+PROMPT = {"receive_max": 2}  # with so small a window, no acknowledgement waits
+
+
 def steps_after(script, daemon, packet_id, **options):
     script.deliver(packet_id, **options)
     assert script.expect(mqtt5.PubAckPacket).packet_id == packet_id
@@ -32,11 +35,11 @@ def steps_after(script, daemon, packet_id, **options):
 def restart(script, daemon, **terms):
     daemon.kill()
     daemon.start()
-    script.accept(**terms)
+    script.accept(**PROMPT | terms)
 
 
 def test_a_redelivery_is_known_only_within_its_window(script, daemon):
-    script.accept()
+    script.accept(**PROMPT)
     assert [steps_after(script, daemon, 1), steps_after(script, daemon, 2)] == [1, 2]
     restart(script, daemon, session_present=True)
     assert steps_after(script, daemon, 1, duplicate=True) == 2
@@ -49,7 +52,7 @@ def test_a_redelivery_is_known_only_within_its_window(script, daemon):
     script.drain()
     restart(script, daemon, session_present=True)
     assert steps_after(script, daemon, 1, duplicate=True) == 5
-    script.accept(session_present=False)
+    script.accept(session_present=False, **PROMPT)
     assert steps_after(script, daemon, 1, duplicate=True) == 6
 
 
@@ -90,8 +93,9 @@ def test_every_suback_is_checked(script, daemon, granted, said, is_ready):
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_acknowledges_nothing_and_stops_the_reading(script, daemon):
-    script.accept()
-    steps_after(script, daemon, 1)
+    script.accept(**PROMPT)
+    for _ in range(20):  # so that every file of the store is past the limit
+        steps_after(script, daemon, 1)
     script.drain()
     limits = resource.prlimit(
         daemon.process.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY)
@@ -109,12 +113,12 @@ def test_a_full_disk_acknowledges_nothing_and_stops_the_reading(script, daemon):
             sent += script.connection.send(flood[sent % len(flood) :])
     assert psutil.Process(daemon.process.pid).memory_info().rss < before + 100 * 2**20
     script.drain()
-    assert script.acknowledged == [1]
+    assert script.acknowledged == [1] * 20
 
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, limits)
     assert script.expect(mqtt5.PubAckPacket).packet_id == 2
     restart(script, daemon)
-    assert daemon.api("/f/e")["step"] == 2
+    assert daemon.api("/f/e")["step"] == 21
 
 
 def test_a_broker_that_stops_reading_stops_ours(script, daemon):
@@ -140,7 +144,7 @@ def test_a_reload_subscribes_before_it_unsubscribes(script, daemon):
 
 def test_nothing_is_forgotten_before_the_backlog_can_arrive(script, launch):
     daemon = launch(config(script.url, "5", forget_after="2s"), ready=False)
-    script.accept()
+    script.accept(**PROMPT)
     steps_after(script, daemon, 1)
     script.hang_up()
     time.sleep(2.5)
@@ -162,7 +166,7 @@ def test_states_in_one_batch_are_not_merged_while_the_window_has_room(script, da
 
 def test_redeliveries_under_new_packet_ids_count_once(script, daemon):
     """As RabbitMQ sends them, after five acknowledgements were lost."""
-    script.accept()
+    script.accept(**PROMPT)
     for packet_id in range(21, 26):
         steps_after(script, daemon, packet_id)
     restart(script, daemon, session_present=True)

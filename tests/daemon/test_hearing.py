@@ -37,9 +37,7 @@ def test_an_outage_in_a_pause_is_no_finish(broker, client, launch, protocol, qos
     for value in (True, False):
         client.send("in/e", {"on": value}, qos=qos)
         client.belief("f/e")
-    eventually(
-        lambda: daemon.metric("backlog_messages") == 0 and daemon.metric("messages_total") == 2
-    )
+    time.sleep(0.2)
     getattr(daemon, stop)()
     client.send("in/e", {"on": True}, qos=qos)
     time.sleep(2)

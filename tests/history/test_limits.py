@@ -22,7 +22,8 @@ def forty_days(limits):
         bench.send_all(messages, T0 + 3600 * hour)
         if hour == 10:
             bench.send("streamfilter/f/a/set", b"s1", T0 + 3600 * hour)
-        for step in keeper.collect(micros(T0 + 3600 * hour)):
+        now = micros(T0 + 3600 * hour)
+        for step in keeper.added(now) + keeper.chores(now):
             step(connection)
     return connection, bench.engine.model
 

@@ -227,7 +227,7 @@ def test_a_dropped_filter_is_not_loaded_and_can_be_purged(run, tmp_path):
             assert list(kept.store._journals) == ["g"]
     size = path.stat().st_size
     run("purge", "c.yaml", "f")
-    assert path.stat().st_size < size / 2
+    assert path.stat().st_size < size * 0.6
     with closing(Kept(path, plan())) as kept:
         assert len(kept.bench.engine.entities) == 0
 

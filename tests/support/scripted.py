@@ -36,7 +36,7 @@ class ScriptedBroker:
         )
 
     def expect(self, kind):
-        """Subscriptions are granted on the way. Nothing else is answered."""
+        """Subscriptions and changes are accepted on the way. Nothing else is answered."""
         while True:
             packet = self._read()
             if isinstance(packet, mqtt5.SubscribePacket):
@@ -44,6 +44,8 @@ class ScriptedBroker:
                 self.send(mqtt5.SubAckPacket(packet.packet_id, codes))
             elif isinstance(packet, mqtt5.PublishPacket):
                 self.published.append(packet)
+                if packet.topic.endswith("/change"):
+                    self.send(mqtt5.PubAckPacket(packet.packet_id))
             elif isinstance(packet, mqtt5.PubAckPacket):
                 self.acknowledged.append(packet.packet_id)
             if isinstance(packet, kind):

@@ -23,7 +23,10 @@ class Kept:
         self.bench = self.benches[plans[0].name]
 
     def commit(self, heard_until=0, receipt=NOTHING):
-        self.store.database.write(self.store.collect(receipt, [], micros(heard_until), exact=True))
+        store = self.store
+        writes = store.changes(receipt.uncleared) + store.deliveries_for(receipt, has_changes=True)
+        writes += store.hearing([], micros(heard_until), has_changes=True, exact=True)
+        store.database.write(writes)
 
     def close(self):
         self.store.database.close()

@@ -11,7 +11,7 @@ import numpy as np
 from streamfilter.engine.records import Int8, Record, Table
 from streamfilter.engine.reports import UNKNOWN, Reports, sections_of
 from streamfilter.engine.settings import LEVEL_NAMES, Settings
-from streamfilter.hmm.jit import Bytes, Ints, kernel
+from streamfilter.hmm.jit import Bytes, Ints, kernel, pinned
 from streamfilter.hmm.model import Hmm
 
 UNKNOWN_STATE = "unknown"
@@ -123,6 +123,7 @@ class Encoder:
 
     def lines(self, entities: list[str], reports: Reports) -> bytes:
         """One line of JSON for each report."""
+        assert reports.numbers.flags.c_contiguous
         template, names = self.template, np.frombuffer(_encode_lines(entities), np.uint8)
         out = np.empty(len(names) + len(entities) * template.longest, np.uint8)
         return out[: _write(template, names, reports, out)].tobytes()
@@ -135,6 +136,7 @@ def _json(text: str) -> str:
     return msgspec.json.encode(text).decode()
 
 
+@pinned
 @kernel
 def _write(template: Template, names: Bytes, reports: Reports, out: Bytes) -> int:
     text, bounds, fields = template.text, template.bounds, template.fields

@@ -1,0 +1,67 @@
+"""Syncs are paced, and no promise is the worse for it."""
+
+import time
+
+import mqtt5
+import pytest
+
+from tests.support.models import config
+from tests.support.processes import cli
+from tests.support.scripted import ScriptedBroker
+
+
+@pytest.fixture
+def script(stack):
+    return stack.enter_context(ScriptedBroker())
+
+
+@pytest.fixture
+def daemon(script, launch):
+    """It has just synced after a quiet while, so the next sync is seconds away."""
+    daemon = launch(config(script.url, "5"), ready=False)
+    script.accept()
+    script.drain(1.2)
+    script.deliver(1)
+    script.drain(0.2)
+    assert script.acknowledged == [1]
+    return daemon
+
+
+def test_a_reading_that_waits_for_its_sync_keeps_its_time_through_a_kill(script, daemon, tmp_path):
+    time.sleep(0.2)
+    script.deliver(2)
+    script.drain(0.3)
+    before = daemon.api("/f/e/course")["readings"]
+    assert (script.acknowledged, len(before["umbrella"])) == ([1], 2)
+    daemon.kill()
+    cli("backup", daemon.path, tmp_path / "backup.db")
+    for must_restore in (False, True):
+        if must_restore:
+            cli("restore", daemon.path, tmp_path / "backup.db")
+        daemon.start()
+        script.accept(session_present=True)
+        script.deliver(2, duplicate=True)
+        script.expect(mqtt5.PubAckPacket)
+        assert (daemon.api("/f/e")["step"], daemon.api("/f/e/course")["readings"]) == (2, before)
+        daemon.kill()
+
+
+@pytest.mark.parametrize("window", [10, 1])
+def test_a_small_window_is_not_left_full(script, daemon, window):
+    began = time.monotonic()
+    for packet_id in range(2, 200):
+        script.deliver(packet_id)
+        while packet_id - len(script.acknowledged) >= window:
+            script.expect(mqtt5.PubAckPacket)
+        assert time.monotonic() < began + 60  # a pause for each window would take 100 s
+
+
+def test_a_message_that_no_input_uses_is_acknowledged_without_a_write(script, daemon, tmp_path):
+    def files():
+        return [path.read_bytes() for path in sorted(tmp_path.glob("streamfilter.db*"))]
+
+    before = files()
+    for packet_id in range(2, 20):
+        script.deliver(packet_id, b"")
+        assert script.expect(mqtt5.PubAckPacket).packet_id == packet_id
+    assert files() == before
