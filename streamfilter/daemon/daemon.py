@@ -294,6 +294,7 @@ class Daemon:
         with self._writer.thread:
             async with serve(self.monitor, self.config.http, self.config.http_hosts):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
+                gc.set_threshold(50_000)  # more than a batch makes, and then frees without help
                 gc.enable()
                 try:
                     await self._work()

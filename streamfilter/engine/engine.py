@@ -177,10 +177,10 @@ class Engine:
         """Each event's row, the outcome of those that get none, and the rows lent to strangers."""
         names, known = readings.entities, self.entities.rows
         outcomes = np.zeros(len(names), np.uint8)
-        found = list(map(known.get, names, repeat(-1)))
-        rows = np.array(found, np.int64)
-        if -1 not in found:
-            return rows, outcomes, []
+        try:
+            return np.fromiter(map(known.__getitem__, names), np.int64, len(names)), outcomes, []
+        except KeyError:
+            rows = np.fromiter(map(known.get, names, repeat(-1)), np.int64, len(names))
         unknown, strangers = np.flatnonzero(rows < 0), []
         for i, kind in zip(
             unknown.tolist(), readings.events["kind"][unknown].tolist(), strict=True

@@ -1,6 +1,10 @@
 """What comes out of the engine."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from streamfilter.engine.events import Readings
 from streamfilter.engine.records import Int16, Int32, Record, Table
@@ -70,3 +74,24 @@ class Updates(NamedTuple):
     outcomes: Bytes
     reports: Reports
     changes: Table[Change]  # of state, if the engine was asked for them
+
+    @classmethod
+    def joined(cls, parts: list["Updates"]) -> "Updates":
+        """Without their changes."""
+        if len(parts) == 1:
+            return parts[0]
+        readings, rows, outcomes, reports, changes = zip(*parts, strict=True)
+        names, *arrays = zip(*readings, strict=True)
+        return cls(
+            Readings(list(chain.from_iterable(names)), *map(_joined, arrays)),
+            _joined(rows),
+            _joined(outcomes),
+            Reports._make(map(_joined, zip(*reports, strict=True))),
+            changes[0][:0],
+        )
+
+
+def _joined(arrays: Sequence[Any]) -> Any:
+    """numpy's own would compare the records' types, which takes longer than copying a few."""
+    first, content = arrays[0], b"".join([array.tobytes() for array in arrays])
+    return np.ndarray((sum(map(len, arrays)), *first.shape[1:]), first.dtype, content)

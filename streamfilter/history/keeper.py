@@ -2,9 +2,9 @@
 
 import math
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import chain, compress
+from itertools import chain, compress, groupby
 from typing import Any
 
 import numpy as np
@@ -41,18 +41,24 @@ class Chronicle:
         self.outages: list[tuple[float, float]] = []
         self._drawn: dict[str, NDArray[Any]] = {}  # the last belief that silence led to
 
+    def may_keep_any(self, names: Iterable[str]) -> bool:
+        return len(self.kept) < self._room or not self.kept.isdisjoint(names)
+
     def take(self, now: float) -> tuple[list[str], NDArray[Any]]:
         waiting, self.waiting = self.waiting, []
         parts, outages, self.outages = [], self.outages, []
         for began, ended in outages:
             parts.append(([EVERYONE], table := self._blank(1)))
             table["kind"], table["time"], table["length"] = Note.OUTAGE, began, ended - began
-        for outputs in waiting:
-            if outputs.updates:
-                entries = self._events if outputs.is_applied else self._beliefs
-                parts.append(entries(outputs.updates))
-            if outputs.changes or outputs.labels or outputs.forgotten:
-                parts.append(self._notes(outputs, now))
+        # Outputs are taken together, as each costs much the same. Only a reset keeps its place.
+        for _, group in groupby(waiting, lambda outputs: bool(outputs.forgotten)):
+            alike = list(group)
+            for is_applied, entries in ((True, self._events), (False, self._beliefs)):
+                if updates := [
+                    o.updates for o in alike if o.updates and o.is_applied == is_applied
+                ]:
+                    parts.append(entries(Updates.joined(updates)))
+            parts.append(self._notes(alike, now))
         names = list(chain.from_iterable(part[0] for part in parts))
         return names, np.concatenate([part[1] for part in parts if part[0]] or [self._blank(0)])
 
@@ -98,8 +104,10 @@ class Chronicle:
         table["belief"] = self._beliefs_in(updates.reports.numbers)[chosen]
         return table
 
-    def _notes(self, outputs: Outputs, now: float) -> tuple[list[str], NDArray[Any]]:
-        self.kept.update(label.entity for label in outputs.labels)
+    def _notes(self, alike: list[Outputs], now: float) -> tuple[list[str], NDArray[Any]]:
+        labels = [label for outputs in alike for label in outputs.labels]
+        forgotten = [name for outputs in alike for name in outputs.forgotten]
+        self.kept.update(label.entity for label in labels)
         code, kept = self._states.get, self.kept
         notes: list[tuple[str, int, float, int, int, float]] = [
             (
@@ -110,15 +118,12 @@ class Chronicle:
                 code(c.old, UNKNOWN),
                 c.lasted * SECOND,
             )
+            for outputs in alike
             for c in outputs.changes
             if c.entity in kept
         ]
-        notes += [
-            (e, Note.LABEL, start, state, 0, end - start) for e, state, start, end in outputs.labels
-        ]
-        notes += [
-            (name, Kind.RESET, now, UNKNOWN, 0, 0) for name in outputs.forgotten if name in kept
-        ]
+        notes += [(e, Note.LABEL, start, state, 0, end - start) for e, state, start, end in labels]
+        notes += [(name, Kind.RESET, now, UNKNOWN, 0, 0) for name in forgotten if name in kept]
         table = self._blank(len(notes))
         if not notes:
             return [], table
@@ -151,7 +156,9 @@ class Keeper:
         """Returns whether a commit is wanted. What the timer alone has seen can wait for one."""
         if not (chronicle := self._chronicles.get(outputs.destination.filter)):
             return False
-        chronicle.waiting.append(outputs)
+        names = outputs.updates.readings.entities if outputs.updates else ()
+        if outputs.labels or outputs.forgotten or chronicle.may_keep_any(names):
+            chronicle.waiting.append(outputs._replace(beliefs=[], retained=[]))
         return len(chronicle.waiting) > MOST_WAITING
 
     def note_outage(self, began: float, ended: float) -> None:

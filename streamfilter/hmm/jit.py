@@ -50,6 +50,8 @@ def kernel(function: Function, *, fuse: bool = False) -> Function:
     config.CACHE_DIR = _cache_directory(chosen)
     with suppress(RuntimeError):  # nowhere is writable, so compile at every start
         compiled.enable_caching()
+        # Loading would first import all that compiling needs, and scipy: 0.3 s and 50 MB.
+        compiled._cache.load_overload = partial(_load_plainly, compiled._cache)
     config.CACHE_DIR = chosen
     return cast(Function, compiled)
 
@@ -91,6 +93,11 @@ def pinned(function: Function) -> Function:
         return entry(*arguments)
 
     return cast(Function, call)
+
+
+def _load_plainly(kernels: Any, signature: Any, target: Any) -> Any:
+    with kernels._guard_against_spurious_io_errors():
+        return kernels._load_overload(signature, target)
 
 
 @cache

@@ -1,7 +1,8 @@
 """Which inputs and commands each message is for."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from streamfilter.messages.decoding.births import Births
@@ -19,6 +20,7 @@ Route = tuple[tuple[int, Naming], ...]
 _OUTPUTS = ("belief", "state", "change")
 SPARE_ROUTES = 50_000
 LONGEST_CACHED = 1024
+MANY = 16  # messages for one input are quicker read together
 
 
 class Messages(NamedTuple):
@@ -67,6 +69,10 @@ class Router:
             inputs += heard
             commands += [*verbs.values(), status]
         self._index = PatternIndex(entries)
+        patterns = [pattern for pattern, _ in entries] + list(map(Pattern, own))
+        self._literals = {level: level for each in patterns for level in each.literals.values()}
+        self._literals[""] = ""  # the empty topic is nobody's
+        self._shapes: dict[tuple[str | None, ...], tuple[int, int]] = {}  # to a target and a level
         self._own = PatternIndex((Pattern(topic), True) for topic in own)
         self._own_roots = tuple({topic.partition("/")[0] for topic in own})
         # Availability comes last, so that a retained "offline" follows the retained values.
@@ -76,13 +82,22 @@ class Router:
 
     def decode(self, messages: Messages, arrival: float) -> Iterator[Command]:
         """Fill the inboxes, pausing at each command so that it acts on all that came before it."""
-        routes, readers = self._routes, self.readers
-        for topic, payload, is_retained, assured in zip(*messages, strict=True):
-            route = routes.get(topic)
-            if route is None:
-                route = self._find(topic)
-                if len(topic) <= LONGEST_CACHED:
-                    routes[topic] = route
+        topics, payloads, retained, assurances = messages
+        routes: list[Any] = list(map(self._routes.get, topics))
+        if None in routes:
+            routes = [
+                self._find_and_remember(topic) if route is None else route
+                for topic, route in zip(topics, routes, strict=True)
+            ]
+        readers = self.readers
+        if len(routes) >= MANY and set(map(len, routes)) == {1} and not any(retained):
+            targets, entities = zip(*map(itemgetter(0), routes), strict=True)
+            is_alike = targets[0] >= 0 and targets.count(targets[0]) == len(targets)
+            if is_alike and readers[targets[0]].read_all(
+                topics, entities, payloads, assurances, arrival
+            ):
+                return
+        for route, topic, payload, is_retained, assured in zip(routes, *messages, strict=True):
             for target, entity in route:
                 if target >= 0:
                     readers[target].read(topic, entity, payload, is_retained, assured, arrival)
@@ -98,6 +113,23 @@ class Router:
         """Forget the routes if far more topics have come than the entities account for."""
         if len(self._routes) > SPARE_ROUTES + 2 * entities:
             self._routes.clear()
+
+    def _find_and_remember(self, topic: str) -> Route:
+        """Topics that differ only in the entity's name share a shape, and need no memory each."""
+        levels = topic.split("/")
+        shape = tuple(map(self._literals.get, levels))
+        if (plain := self._shapes.get(shape)) and DEVICE_PREFIX not in topic:
+            route: Route = ((plain[0], levels[plain[1]]),)
+            if len(self._routes) >= SPARE_ROUTES:
+                return route
+        else:
+            route, matches = self._find(topic), self._index.find(levels)
+            level = getattr(matches[0], "plain_level", None) if len(matches) == 1 else None
+            if route and level is not None and len(self._shapes) < SPARE_ROUTES:
+                self._shapes[shape] = route[0][0], level
+        if len(topic) <= LONGEST_CACHED:
+            self._routes[topic] = route
+        return route
 
     def _find(self, topic: str) -> Route:
         levels = topic.split("/")

@@ -182,3 +182,12 @@ def test_a_message_feeds_each_input_once_and_own_output_none():
     assert [belief["entity"] for belief in bench.send("in/e", {"umbrella": True})] == ["all", "e"]
     for topic in ("streamfilter/f/e/belief", "streamfilter/f/e/state", "streamfilter/status"):
         assert bench.send(topic, {"umbrella": True}) == []
+
+
+@pytest.mark.parametrize("odd", [None, b"[", b"{}", b'{"umbrella": "yes", "t": 1790000000}'])
+def test_many_messages_are_read_as_each_alone(odd):
+    sent = [(f"in/e{i % 3}", {"umbrella": i % 4 > 0, "t": T0 - 99 + i}, False) for i in range(40)]
+    sent += [("in/e0", odd, False)] * bool(odd)
+    together, alone = (Bench(plan(inputs=[{"topic": "in/{entity}", "time": "t"}])) for _ in "ab")
+    assert together.send_all(sent) == [b for each in sent for b in alone.send_all([each])]
+    assert together.problems == alone.problems

@@ -11,6 +11,7 @@ from streamfilter.messages.decoding.topics import (
     check_topic,
     escape_all,
 )
+from tests.support.models import Bench, plan
 
 topics = (
     st.lists(st.sampled_from(["a", "b", "c", ""]), min_size=1, max_size=4)
@@ -50,3 +51,12 @@ def test_any_name_is_one_safe_level(name):
     check_topic(level)
     assert not set(level) & set("/+#")
     assert unquote(level) == name
+
+
+@given(st.lists(filters, max_size=3), st.lists(topics, max_size=20), st.integers(0, 2))
+def test_a_shape_routes_as_each_of_its_topics_would(others, sent, level):
+    named = "/".join("{entity}" if i == level else "+" for i in range(3))
+    inputs = [{"topic": named}, *({"topic": topic, "entity": "e"} for topic in others)]
+    router = Bench(plan(inputs=inputs)).pipeline.router
+    sent = [topic.replace("c", name) for topic in sent for name in ("x", "y", "status", "f")]
+    assert list(map(router._find_and_remember, sent)) == list(map(router._find, sent))

@@ -27,6 +27,9 @@ class PackReader(Reader, ABC):
     def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterable[Item]:
         """Raises Rejected if the message as a whole cannot be read."""
 
+    def read_all(self, *_: object) -> bool:
+        return False
+
     def read(
         self,
         topic: str,

@@ -1,10 +1,12 @@
 """One input's payloads to events."""
 
 import struct
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 from streamfilter.durations import HOUR
-from streamfilter.engine.events import ABSENT, UNSTAMPED, Kind, pack_event
+from streamfilter.engine.events import ABSENT, UNSTAMPED, Event, Kind, pack_event
 from streamfilter.engine.screening import MAX_AHEAD
 from streamfilter.errors import quoted
 from streamfilter.hmm.model import Hmm
@@ -67,6 +69,39 @@ class Reader:
             inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
             return
         self.add(topic, entity, kind, stamp, values, retained, assured, arrival)
+
+    def read_all(
+        self,
+        topics: Sequence[str],
+        entities: Sequence[Any],
+        contents: Sequence[bytes],
+        assured: Sequence[object],
+        arrival: float,
+    ) -> bool:
+        """Live messages, if the shortcut takes every one. If not, it has done nothing."""
+        if not self._shortcut or max(map(len, contents)) > MAX_DEPTH:
+            return False
+        try:
+            found: Any = list(map(self._shortcut, contents, repeat(arrival)))
+        except ValueError:
+            return False
+        if not (all(found) and all(entities)) or max(map(len, entities)) > MAX_NAME:
+            return False
+        stamps, values = zip(*found, strict=True)
+        if self._repeated_hours and self._repeated_hours & {stamp // HOUR for stamp in stamps}:
+            return False
+        events: Any = Event.table(
+            len(topics),
+            stamp=stamps,
+            arrival=arrival,
+            assured=all(assured) or list(map(bool, assured)),
+        )
+        inbox, self.matched = self.inbox, self.matched + len(topics)
+        inbox.topics += topics
+        inbox.entities += entities
+        inbox.events += events.tobytes()
+        inbox.values += b"".join(values)
+        return True
 
     def add(
         self,

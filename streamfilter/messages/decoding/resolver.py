@@ -50,6 +50,12 @@ class Resolver:
         self._captured = [
             i for i in range(1, len(template), 2) if template[i] not in source.entity_paths
         ]
+        # The level that names the entity, where nothing else about a topic matters.
+        self.plain_level: int | None = None
+        is_plain = not (source.names_sensor or source.where_topic or source.ignored)
+        is_plain &= source.format != "sparkplug" and source.pattern.rest is None
+        if is_plain and template[::2] == ["", ""] and self._captured:
+            self.plain_level = source.pattern.captures[template[1]].start
 
     def __call__(self, levels: list[str]) -> tuple[int, Naming] | None:
         """Of a topic that matches the input's pattern: its reader's position, and its entity."""

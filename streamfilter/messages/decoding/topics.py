@@ -93,6 +93,9 @@ class PatternIndex(Generic[T]):
             table.setdefault(_picker(positions)(pattern.literals), []).append(item)
         self._shapes = [(*shape[:2], _picker(shape[2]), table) for shape, table in shapes.items()]
 
+    def __bool__(self) -> bool:
+        return bool(self._shapes)
+
     def find(self, levels: list[str]) -> list[T]:
         found: list[T] = []
         for least, most, pick, table in self._shapes:
