@@ -168,10 +168,11 @@ class Driver:
         while (left := end - time.perf_counter()) > 0:
             self.exchange(left)
 
-    def probe(self):
-        """The seconds until a few messages are acknowledged, however much is being published."""
-        began, target = time.perf_counter(), self.acknowledged + 10
-        self._out.append(Packets([("in0/probe/data", b'{"x0":0}')] * 10, self.version).data)
-        while self.acknowledged < target:
+    def probe(self, sign):
+        """The seconds until a few messages are `acknowledged`, or have their `beliefs`."""
+        began, target = time.perf_counter(), getattr(self, sign) + 10
+        self._out.append(Packets([("in0/e0/data", b'{"x0":0}')] * 10, self.version).data)
+        while getattr(self, sign) < target:
+            assert time.perf_counter() < began + 60, "messages went unanswered"
             self.exchange(0.05)
         return time.perf_counter() - began

@@ -96,6 +96,19 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Hurried(Job):
+    """One entity's readings, stamped 2 ms apart, so that its queue is always full."""
+
+    lateness: float = 0.0  # of every other one
+
+    def stream(self):
+        start = time.time() - 10**6
+        for i, (topic, payload) in enumerate(super().stream()):
+            stamp = round(start + 0.002 * i - self.lateness * (i % 2), 4)
+            yield topic, msgspec.json.encode(msgspec.json.decode(payload) | {"t": stamp})
+
+
+@dataclass(frozen=True)
 class Flat(Job):
     """The flat preset's rooms, feeding its home. Every message gets an answer, as in all jobs."""
 

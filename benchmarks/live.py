@@ -1,6 +1,8 @@
 """The daemon against hand-written clients."""
 
 import io
+import json
+import signal
 import socket
 import subprocess
 import sys
@@ -19,7 +21,7 @@ import numpy as np
 import psutil
 
 from benchmarks.driver import Driver, Packets
-from benchmarks.jobs import Flat, Forest, Job, Packed
+from benchmarks.jobs import Flat, Forest, Hurried, Job, Packed
 from benchmarks.report import interleaved, table
 from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
@@ -47,7 +49,10 @@ SHAPES = {
     "payloads of 10 kB": Job(padding=10_000, entities=1000, messages=50_000),
     "payloads of 100 kB": Job(padding=100_000, entities=100, messages=5000),
     "one entity": Job(entities=1, messages=200_000),
-    "one entity, stamped": Job(entities=1, form="stamped", messages=200_000, keys={"late": "1d"}),
+    "one entity, stamped": Hurried(entities=1, form="stamped", messages=200_000),
+    "the same, every other 31 ms late": Hurried(
+        entities=1, form="stamped", messages=200_000, lateness=0.031
+    ),
     "every message a new entity": Job(entities=400_000),
     "`lag: 10` and `reach`": Job(keys={"lag": 10, "reach": ["s7"]}),
     "`lag: 100`": Job(entities=1000, messages=100_000, keys={"lag": 100}),
@@ -211,20 +216,41 @@ def _million():
         return messages, memory, scrape * 1000, restart
 
 
+def _longest_wait(driver, seconds, sign):
+    deadline = time.monotonic() + seconds
+    return 1000 * max(iter(lambda: time.monotonic() < deadline and driver.probe(sign), False))
+
+
+def _reload():
+    """With other parameters, and then with one more state."""
+    with contest("streamfilter", "million") as (daemon, driver, prepared):
+        driver.flood(prepared, 10**6)
+        config, waits = json.loads(daemon.path.read_text()), []
+        changed = MILLION.filter()
+        changed["model"]["sensors"]["x0"]["sd"] = [2] * MILLION.states
+        for count, entry in enumerate((changed, replace(MILLION, states=9).filter()), 1):
+            daemon.configure(config | {"filters": {"f": entry}})
+            daemon.process.send_signal(signal.SIGHUP)
+            waits.append(_longest_wait(driver, 12, "beliefs"))
+            assert daemon.log.count("reloaded") == count
+        return waits
+
+
 def _stall():
     """With every entity due at every step, the timer never rests."""
-    with contest("streamfilter", "100,000 held") as (daemon, driver, prepared):
+    with contest("streamfilter", "100,000 held") as (_, driver, prepared):
         driver.flood(prepared, 100_000)
-        waits, deadline = [], time.monotonic() + 6
-        while time.monotonic() < deadline:
-            waits.append(driver.probe())
-        assert daemon.metric("entities") == 100_001
-        return [max(waits) * 1000]
+        return [_longest_wait(driver, 6, "acknowledged")]  # as beliefs never stop
 
 
 def scale():
     results = interleaved(
-        {"small": partial(rate, "streamfilter"), "million": _million, "stall": _stall}
+        {
+            "small": partial(rate, "streamfilter"),
+            "million": _million,
+            "stall": _stall,
+            "reload": _reload,
+        }
     )
     messages, memory, scrape, restart = results["million"]
     table(
@@ -240,6 +266,10 @@ def scale():
             (
                 "longest wait for a message while the timer sweeps 100,000 held entities",
                 f"{results['stall'][0]:.0f} ms",
+            ),
+            (
+                "the same while a million reload: other parameters; another state",
+                "{:.0f} ms; {:.0f} ms".format(*results["reload"]),
             ),
         ],
     )

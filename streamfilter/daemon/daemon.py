@@ -16,7 +16,7 @@ from typing import ParamSpec
 from streamfilter.clock import LEAST_STEP, WallClock, now, uptime
 from streamfilter.config import Config, load_config
 from streamfilter.daemon.own_status import OwnStatus
-from streamfilter.daemon.pace import Pace
+from streamfilter.daemon.pace import REST, Pace
 from streamfilter.daemon.timer import Timer
 from streamfilter.daemon.writer import Writer
 from streamfilter.durations import SECOND, format_duration
@@ -312,6 +312,7 @@ class Daemon:
                 if self._reloaded:  # it may read the store, which must then hold everything
                     await self._commit_and_acknowledge(at_once=True)
                     self._adopt_reloaded()
+                    await asyncio.sleep(REST)  # for the messages that came meanwhile
                 await self._commit_and_acknowledge()
             log.info("stopping")
             self.session.accepting = self.connector.ready = False

@@ -28,9 +28,7 @@ def carry_over(old: Entities | None, model: Hmm, settings: Settings) -> tuple[En
         return Engine(model, settings, old), []
     engine = Engine(model, settings)
     new = engine.entities
-    new.extend_to(len(old.names))
-    new.names[:] = old.names
-    new.reindex()
+    new.take_names(old)
     before, after = old.layout, new.layout
     keeps_order = before.step == after.step and before.stamped and after.stamped
     copies = slice(2 if keeps_order else 1)
@@ -167,7 +165,7 @@ def _open_evidence(
     """Where `step` has been removed: the log-likelihoods of what the unfinished step had seen."""
     if model.step or not old.layout.step:
         return None
-    evidence = np.full((len(old.names), model.evidence_width), math.nan)
+    evidence = np.full((old.length, model.evidence_width), math.nan)
     places = [c.evidence + part for c in model.channels.values() for part in range(c.width)]
     for column, origin in columns.items():
         before, after = old.layout.columns[origin], new.layout.columns[column]

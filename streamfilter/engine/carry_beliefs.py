@@ -28,18 +28,25 @@ def carry_beliefs(
     if is_reordering and last_scores is None:
         beliefs[..., order] = old.used("beliefs")[:, copies]
     else:
-        logs = _inherited(_unpacked(old.used("beliefs")[:, copies]), heirs, model.hidden.initial)
+        source, initial = old.used("beliefs")[:, copies], model.hidden.initial
+        beliefs[:] = normalised(
+            np.tensordot(source, _shares(heirs, initial), 1) + _newcomers(heirs, initial)
+        )
+        # That is exact but for the beliefs that need logarithms, or have no step behind them.
+        is_hard = (source < 0).any(axis=-1) | (tracks["steps"] == 0) | (last_scores is not None)
+        logs = _inherited(_unpacked(source[is_hard]), heirs, initial)
         if last_scores is not None:
-            logs[tracks["steps"] == 0] = log(model.hidden.initial)
-            is_possible = np.isfinite(logs + last_scores[:, None]).any(axis=-1, keepdims=True)
-            logs += np.where(is_possible, last_scores[:, None], 0)
+            logs[tracks["steps"][is_hard] == 0] = log(initial)
+            with_scores = logs + last_scores[np.nonzero(is_hard)[0]]
+            logs = np.where(np.isfinite(with_scores).any(axis=-1, keepdims=True), with_scores, logs)
             tracks["steps"] += 1
         logs -= np.logaddexp.reduce(logs, axis=-1, keepdims=True)
-        beliefs[:] = np.where((logs > LOG_TINY) | np.isneginf(logs), np.exp(logs), logs)
+        beliefs[is_hard] = np.where((logs > LOG_TINY) | np.isneginf(logs), np.exp(logs), logs)
 
     successors = _successors(before, after, heirs)
     for field in ("current", "rival", "shown"):
-        tracks[field] = np.where(tracks[field] < 0, tracks[field], successors[tracks[field]])
+        states = tracks[field].copy()  # once, out of its records
+        tracks[field] = np.where(states < 0, states, successors[states])
     told = new.used("told")
     told[:] = old.used("told")
     said = successors[(told["state"] - STATE_BASE).clip(UNKNOWN)] + STATE_BASE
@@ -58,8 +65,9 @@ def carry_beliefs(
         slots["rule"] = old.used("slots")["rule"][:, copies]
     else:
         tracks["first_remembered"] = np.maximum(tracks["steps"], 1)
-        new.used("filtered")[:, copies] = beliefs[:, :, None]
-        new.used("scores")[:, copies] = _unpacked(beliefs)[:, :, None]
+        if after.lag:
+            new.used("filtered")[:, copies] = beliefs[:, :, None]
+            new.used("scores")[:, copies] = _unpacked(beliefs)[:, :, None]
     return [
         f"the belief in the state {state!r}, which is gone; entities in it are unknown until heard"
         for state, heir in zip(before.states, heirs, strict=True)
@@ -89,16 +97,24 @@ def _heirs(before: Layout, after: Layout) -> list[list[int]]:
     return heirs
 
 
-def _inherited(logs: Floats, heirs: list[list[int]], initial: Floats) -> Floats:
-    """What has no heir is spread as for a new entity, not handed to whichever state is left."""
-    inherited = np.empty((*logs.shape[:-1], len(initial)))
-    inherited[:] = log(initial * NEWCOMER)
-    inherited[..., sorted(set().union(*heirs))] = -np.inf
+def _shares(heirs: list[list[int]], initial: Floats) -> Floats:
+    """From old states to new. What has no heir is spread as for a new entity."""
+    shares = np.zeros((len(heirs), len(initial)))
     for state, heir in enumerate(heirs):
-        targets = heir or list(range(len(initial)))
-        shares = normalised(initial[targets] + NEWCOMER)
-        inherited[..., targets] = np.logaddexp(
-            inherited[..., targets], logs[..., state, None] + log(shares)
+        shares[state, heir or slice(None)] = normalised(initial[heir or slice(None)] + NEWCOMER)
+    return shares
+
+
+def _newcomers(heirs: list[list[int]], initial: Floats) -> Floats:
+    return np.where(np.isin(range(len(initial)), [*set().union(*heirs)]), 0, initial * NEWCOMER)
+
+
+def _inherited(logs: Floats, heirs: list[list[int]], initial: Floats) -> Floats:
+    inherited = np.tile(log(_newcomers(heirs, initial)), (len(logs), 1))
+    for state, shares in enumerate(_shares(heirs, initial)):
+        targets = np.flatnonzero(shares)
+        inherited[:, targets] = np.logaddexp(
+            inherited[:, targets], logs[:, state, None] + log(shares[targets])
         )
     inherited[np.isneginf(logs).all(axis=-1)] = log(initial)  # no step has closed yet
     return inherited

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ from streamfilter.hmm.model import Hmm
 AT_ONCE = 4096  # runs or events; few enough to stay in the processor's cache
 NUMBERS_AT_ONCE = 2**19  # wide models take fewer
 _NO_BELIEFS = np.empty((0, 0))
-_NO_CHANGES = Change.table(0)
+_NO_CHANGES, _NOBODY = Change.table(0), np.int64(-1).tobytes()
 _admit_plainly, _admit_in_context, _track_runs = pinned(admit), pinned(admit), pinned(track_runs)
 
 
@@ -56,8 +55,8 @@ class Engine:
         self._context = context_of(model, settings, ahead)
         if model.context.rules and settings.horizons:
             self._forecaster = forecaster_of(model, settings, self.sections)
-        if self.entities.layout.keeps_projection:  # it may be of another model
-            self.entities.arrays["timelines"]["begun"][:, -1] = False
+        # The copies that only save work may be of another model.
+        self.entities.used("timelines")["begun"][:, self.entities.layout.stored_copies :] = False
         numbers = model.evidence_width + model.size
         self._runs = empty_runs(
             np.clip(NUMBERS_AT_ONCE // numbers, 64, AT_ONCE), model.evidence_width
@@ -177,22 +176,19 @@ class Engine:
         """Each event's row, the outcome of those that get none, and the rows lent to strangers."""
         names, known = readings.entities, self.entities.rows
         outcomes = np.zeros(len(names), np.uint8)
-        try:
-            return np.fromiter(map(known.__getitem__, names), np.int64, len(names)), outcomes, []
-        except KeyError:
-            rows = np.fromiter(map(known.get, names, repeat(-1)), np.int64, len(names))
-        unknown, strangers = np.flatnonzero(rows < 0), []
-        for i, kind in zip(
-            unknown.tolist(), readings.events["kind"][unknown].tolist(), strict=True
-        ):
-            if names[i] in known:
-                rows[i] = known[names[i]]
+        rows = known.find(names)
+        if _NOBODY not in rows.tobytes():  # quicker than numpy, for a few
+            return rows, outcomes, []
+        unknown, strangers = np.flatnonzero(rows < 0), dict[str, int]()
+        kinds = readings.events["kind"][unknown]
+        for i, kind in zip(unknown.tolist(), kinds.tolist(), strict=True):
+            if names[i] in strangers:
+                rows[i] = strangers[names[i]]
             elif kind != Kind.READING:
                 outcomes[i] = Outcome.IGNORED
             else:
-                rows[i] = row = self.entities.add(names[i])
-                strangers.append(row)
-        return rows, outcomes, strangers
+                rows[i] = strangers[names[i]] = self.entities.add(names[i])
+        return rows, outcomes, list(strangers.values())
 
     def _probes(self, rows: Ints, now: float) -> Readings:
         events = Event.table(len(rows), arrival=now, kind=Kind.PROBE)

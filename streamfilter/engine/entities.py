@@ -1,4 +1,4 @@
-"""Entities' names, and the arrays in which each has a row."""
+"""The arrays in which each entity has a row."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamfilter.engine import pending
+from streamfilter.engine.directory import Directory
 from streamfilter.engine.layout import Layout, dtype_of
 from streamfilter.engine.runs import SPARE_PLACES
 from streamfilter.hmm.jit import Ints
@@ -14,12 +15,13 @@ from streamfilter.hmm.jit import Ints
 class Entities:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.names: list[str] = []  # by row; empty where the row is free
-        self.rows: dict[str, int] = {}
+        self.rows = Directory()
+        self.length = 0  # of the rows in use, with the free ones among them
         self.arrays: dict[str, NDArray[Any]] = {}
         self.pool = pending.empty_pool(len(layout.columns))
         self.changed: list[Ints] | None = None  # rows, once a store has asked to be told
         self.capacity = 4
+        self.rows.make_room(self.capacity)
         self._free: list[int] = []
         for key, shape in layout.row_shapes().items():
             self.add_array(key, *shape, dtype=dtype_of(key))
@@ -27,12 +29,17 @@ class Entities:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def names(self) -> NDArray[Any]:
+        """By row; empty where the row is free."""
+        return self.rows.names[: self.length]
+
     def add_array(self, key: str, *shape: int, dtype: DTypeLike = np.float64) -> None:
         """A free row is all zeros. Arrays are replaced as they grow, so look them up by key."""
         self.arrays[key] = np.zeros((self.capacity + SPARE_PLACES, *shape), dtype)
 
     def used(self, key: str) -> NDArray[Any]:
-        return self.arrays[key][: len(self.names)]
+        return self.arrays[key][: self.length]
 
     def by_place(self, key: str) -> Any:
         """With the rows' copies end to end. The last places belong to no entity."""
@@ -43,39 +50,45 @@ class Entities:
         return np.flatnonzero(self.used("timelines")["begun"][:, 0])
 
     def names_of(self, rows: Ints) -> list[str]:
-        return list(map(self.names.__getitem__, rows.tolist()))
+        names: list[str] = self.rows.names[rows].tolist()
+        return names
 
     def note_change(self, rows: Ints) -> None:
         if self.changed is not None and len(rows):
             self.changed.append(rows)
 
     def add(self, name: str) -> int:
-        row = self._free.pop() if self._free else len(self.names)
-        if row == len(self.names):
+        row = self._free.pop() if self._free else self.length
+        if row == self.length:
             self.extend_to(row + 1)
-        self.names[row], self.rows[name] = name, row
+        self.rows.add(name, row)
         return row
 
     def extend_to(self, length: int) -> None:
         if length > self.capacity:
-            self.capacity = max(length, 2 * self.capacity)
+            self.capacity = max(length, 4 * self.capacity)  # untouched pages cost nothing
+            self.rows.make_room(self.capacity)
             for key, old in self.arrays.items():
                 self.add_array(key, *old.shape[1:], dtype=old.dtype)
-                self.arrays[key][: len(self.names)] = old[: len(self.names)]
-        self.names += [""] * (length - len(self.names))
+                self.arrays[key][: self.length] = old[: self.length]
+        self.length = max(self.length, length)
 
     def remove(self, rows: Ints) -> None:
         if self.layout.stamped:
             pending.clear(self.pool, self.by_place("queues"), rows)
         for array in self.arrays.values():
             array[rows] = np.zeros((), array.dtype)
-        for row in rows.tolist():
-            self.rows.pop(self.names[row], None)
-            self.names[row] = ""
-            self._free.append(row)
+        self.rows.remove(rows)
+        self._free += rows.tolist()
 
     def reindex(self) -> None:
         """Call after writing to `names`."""
-        self.rows = dict(zip(self.names, range(len(self.names)), strict=True))
-        has_free = self.rows.pop("", None) is not None
-        self._free = [row for row, name in enumerate(self.names) if not name] if has_free else []
+        self.rows.reindex()
+        self._free = np.flatnonzero(self.names == "").tolist()
+
+    def take_names(self, other: "Entities") -> None:
+        """So that each has the row that it has there."""
+        self.capacity = other.capacity
+        for key, array in self.arrays.items():
+            self.add_array(key, *array.shape[1:], dtype=array.dtype)
+        self.rows, self.length, self._free = other.rows.copy(), other.length, other._free.copy()

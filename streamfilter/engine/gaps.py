@@ -49,8 +49,7 @@ class Backlog:
     def date(self, readings: Readings) -> Iterator[Updates]:
         """Run before applying them: it gives each the arrival that fits it best."""
         engine, events = self._engine, readings.events
-        known = engine.entities.rows
-        rows = np.array([known.get(name, -1) for name in readings.entities], np.int64)
+        rows = engine.entities.rows.find(readings.entities)
         is_stamped = ~np.isnan(events["stamp"])
         if is_stamped.any():  # had we been there, it would have come with its usual delay
             delays = np.where(rows < 0, 0, engine.entities.by_place("queues")["to_clock"][rows])

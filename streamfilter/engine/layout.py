@@ -72,7 +72,7 @@ class Layout(msgspec.Struct):
 
     @property
     def copies(self) -> int:
-        return self.stored_copies + self.keeps_projection
+        return self.stored_copies + self.stamped + self.keeps_projection
 
     @property
     def published(self) -> list[str]:

@@ -10,13 +10,14 @@ from streamfilter.engine.context import Context
 from streamfilter.engine.events import Event, Kind, Outcome
 from streamfilter.engine.pending import Pool, Queue
 from streamfilter.engine.records import Table
-from streamfilter.engine.runs import HEAD, SCRATCH, SETTLED, Operation, Runs, is_full
+from streamfilter.engine.runs import HEAD, SCRATCH, SETTLED, TRAILING, Operation, Runs, is_full
 from streamfilter.engine.screening import MAX_AHEAD, MAX_PENDING, screen_stamp, screen_values
 from streamfilter.engine.timeline import Lines, Timing
 from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel
 
 # A device's clock counts from 1970 until it is set.
 UNSET_CLOCK, SET_CLOCK = YEAR, 30 * YEAR
+HEADROOM, FADING = 1.25, 0.99  # of the lateness that the trailing copy allows for
 
 
 class Stage(IntEnum):
@@ -24,10 +25,11 @@ class Stage(IntEnum):
 
     SCREEN = 0
     SETTLE = 1
-    TAKE = 2
-    PROJECT = 3
-    FORECAST = 4
-    DONE = 5
+    TRAIL = 2
+    TAKE = 3
+    PROJECT = 4
+    FORECAST = 5
+    DONE = 6
 
 
 class Order(NamedTuple):
@@ -77,7 +79,7 @@ def admit(
                 Stage.DONE.value if row < 0 else _screen(timing, lines, order, runs, work)
             )
         is_ready = overdue = False
-        if cursor.stage == Stage.SETTLE or cursor.stage == Stage.TAKE:
+        if Stage.SETTLE <= cursor.stage <= Stage.TAKE:
             is_ready = _take(
                 timing, context, lines, order, runs, row, event, work.values[cursor.event]
             )
@@ -183,7 +185,11 @@ def _keep_availability_before(pool: Pool, queue: Queue, time: float) -> None:
         node, count = pool.links[node].earlier, count - 1
     node = pool.links[node].later if node else queue.oldest
     while node:
-        pool.events[node].stamp, queue.unchanged = time, min(queue.unchanged, count)
+        pool.events[node].stamp, queue.unchanged, queue.trailing = (
+            time,
+            min(queue.unchanged, count),
+            0,
+        )
         node = pool.links[node].later
 
 
@@ -207,18 +213,25 @@ def _take(
             queue = order.queues[row]
             if cursor.stage == Stage.SETTLE and not _can_settle(order, queue, time):
                 _enqueue(lines, pool, queue, runs, head, event, values)
-            cursor.is_settling = cursor.stage == Stage.SETTLE
-            node = queue.oldest if cursor.is_settling else cursor.node
-            place = head + SETTLED if cursor.is_settling else head
+            if cursor.stage == Stage.TRAIL:
+                _trail(lines, pool, queue, runs, head)
+            cursor.is_settling = cursor.stage != Stage.TAKE
+            node = queue.oldest if cursor.stage == Stage.SETTLE else cursor.node
+            if cursor.is_settling:
+                place = head + (SETTLED if cursor.stage == Stage.SETTLE else TRAILING)
             next_event, next_values = pool.events[node], pool.values[node]
             time = next_event.stamp
         if not timeline.take(timing, context, lines, runs, place, time, next_event, next_values):
             return False
-        if cursor.is_settling:
+        if not has_queue:
+            return True
+        if cursor.stage == Stage.SETTLE:
             pending.drop(pool, order.queues[row], order.queues[row].oldest)
-        elif has_queue and pool.links[cursor.node].later:
-            cursor.node = pool.links[cursor.node].later
-        else:
+            continue
+        if cursor.stage == Stage.TRAIL:
+            order.queues[row].trailing = cursor.node
+        cursor.node = pool.links[cursor.node].later
+        if not cursor.node:
             return True
 
 
@@ -243,8 +256,22 @@ def _enqueue(
     pending.insert(pool, queue, event, values, cursor.time)
     cursor.stage, cursor.node, cursor.is_settling = Stage.TAKE, queue.youngest, False
     if line.begun and cursor.time < line.newest:
-        timeline.copy_entity(lines, runs, head + SETTLED, head)
-        cursor.node = queue.oldest
+        queue.lateness = max(HEADROOM * (line.newest - cursor.time), FADING * queue.lateness)
+        is_behind = queue.trailing and pool.events[queue.trailing].stamp <= cursor.time
+        if not (is_behind and lines.timelines[head + TRAILING].begun):
+            timeline.copy_entity(lines, runs, head + SETTLED, head + TRAILING)
+            queue.trailing = 0
+        cursor.stage = Stage.TRAIL
+        cursor.node = pool.links[queue.trailing].later if queue.trailing else queue.oldest
+
+
+@fused_kernel
+def _trail(lines: Lines, pool: Pool, queue: Queue, runs: Runs, head: int) -> None:
+    """Once the trailing copy has come far enough, the head starts again from it."""
+    cursor = runs.cursor[0]
+    if pool.events[cursor.node].stamp >= lines.timelines[head].newest - queue.lateness:
+        timeline.copy_entity(lines, runs, head + TRAILING, head)
+        cursor.stage = Stage.TAKE
 
 
 @fused_kernel

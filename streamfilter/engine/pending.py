@@ -17,6 +17,8 @@ class Queue(Record):
     length: Int32
     oldest: Int32  # a node, or 0
     youngest: Int32
+    trailing: Int32  # the last node that the trailing copy has seen
+    lateness: float  # how far that copy stays behind the head
     # Since the last snapshot: how many of its events have been dropped, and how many of the next
     # are still as they were. Only those after them need saving.
     dropped: Int32
@@ -94,6 +96,8 @@ def drop(pool: Pool, queue: Queue, node: int) -> None:
     link, stock = pool.links[node], pool.stock[0]
     if node == queue.oldest and queue.unchanged:
         queue.dropped, queue.unchanged = queue.dropped + 1, queue.unchanged - 1
+    if node == queue.trailing:
+        queue.trailing = 0
     _join(pool, queue, link.earlier, link.later)
     queue.length -= 1
     link.later, stock.first_free, stock.used = stock.first_free, node, stock.used - 1

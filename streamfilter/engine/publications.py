@@ -68,7 +68,7 @@ class Publications:
         return np.flatnonzero(self._entities.used("publications")["due"] <= now)
 
     def living(self, rows: Ints) -> Ints:
-        living = np.array(list(map(bool, self._entities.names_of(rows))), dtype=np.bool_)
+        living = self._entities.names[rows].astype(np.bool_)
         self._entities.arrays["publications"]["due"][rows[~living]] = math.inf
         return rows[living]
 

@@ -11,6 +11,7 @@ from streamfilter.hmm.jit import Floats, fused_kernel, inlined
 # An entity has several copies, each at a *place*: its row times the number of copies, plus these.
 HEAD = 0  # has seen every event
 SETTLED = 1  # with stamps: has seen those before the watermark, and a late one rebuilds from it
+TRAILING = 2  # with stamps: stays just behind where late ones have come, to spare most of that work
 # Where a silence can be long work, a last copy keeps the timer's projection, to go on from.
 SCRATCH, AHEAD = -1, -2  # places that no entity owns: for projections, and for forecasts
 SPARE_PLACES = 2
@@ -35,7 +36,7 @@ class Run(Record):
     operation: Int8
     place: int
     source: int
-    event: Int32  # that led to it; -1 for the settled copy, whose changes are no news
+    event: Int32  # that led to it; -1 for a copy behind the head, whose changes are no news
     count: int
     time: float
     rule: Int16  # which chain moves into these steps

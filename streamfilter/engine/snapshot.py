@@ -27,10 +27,8 @@ def take_snapshot(entities: Entities, rows: Ints, *, whole: bool) -> Snapshot:
     arrays = {
         key: source[key].take(rows, axis=0) for key in layout.row_shapes() if key not in RINGS
     }
-    if layout.keeps_projection:
-        arrays |= {
-            key: arrays[key][:, :-1].copy() for key in layout.place_shapes() if key in arrays
-        }
+    if (copies := layout.stored_copies) < layout.copies:
+        arrays |= {k: arrays[k][:, :copies].copy() for k in layout.place_shapes() if k in arrays}
     if layout.lag:
         row, copy, slot = np.nonzero(
             source["slots"]["unsaved"][rows, : layout.stored_copies] | whole
@@ -53,12 +51,23 @@ def take_snapshot(entities: Entities, rows: Ints, *, whole: bool) -> Snapshot:
     return Snapshot(entities.names_of(rows), content)
 
 
+def snapshot_each(entities: Entities, rows: Ints) -> list[Snapshot]:
+    """A whole one for each row."""
+    if entities.layout.lag or entities.layout.stamped or not len(rows):
+        return [take_snapshot(entities, row, whole=True) for row in rows[:, None]]
+    together = take_snapshot(entities, rows, whole=True)
+    parts = [(key, content, len(content) // len(rows)) for key, content in together.arrays.items()]
+    return [
+        Snapshot([name], {key: content[i * size : (i + 1) * size] for key, content, size in parts})
+        for i, name in enumerate(together.names)
+    ]
+
+
 def restore(entities: Entities, rows: Ints, snapshot: Snapshot) -> None:
     """Snapshots must come in the order in which they were taken. Then `reindex` the entities."""
     layout, target = entities.layout, entities.arrays
     entities.extend_to(int(rows.max()) + 1)
-    for row, name in zip(rows.tolist(), snapshot.names, strict=True):
-        entities.names[row] = name
+    entities.names[rows] = snapshot.names
     read = {key: _read(layout, key, content) for key, content in snapshot.arrays.items()}
     for key, shape in layout.row_shapes(stored=True).items():
         if key in read and key not in (*RINGS, "queues"):

@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from quixstreams import Application
 from quixstreams.exceptions import QuixException
 from quixstreams.kafka import ConnectionConfig
-from quixstreams.models import Serializer
 from quixstreams.models.topics import TopicAdmin
+from quixstreams.sinks import BaseSink
 
 from streamfilter.config import Config, KafkaSpec
 from streamfilter.errors import UserError, at, in_file
@@ -22,6 +22,8 @@ from streamfilter.kafka.topics import GROUPING, Topics
 from streamfilter.kafka.worker import Worker, entity_key
 from streamfilter.web.monitor import Gauge
 from streamfilter.web.server import serve
+
+BATCH = 2000
 
 
 def run_worker(config: Config) -> None:
@@ -63,6 +65,7 @@ def _application(worker: Worker, spec: KafkaSpec, folder: Path) -> Application:
         consumer_group=spec.group,
         auto_offset_reset="earliest",
         commit_interval=0.5,  # with exactly-once, each of the two stages waits for a commit
+        consumer_poll_timeout=0.1,  # or else a quiet input would put off the commit
         consumer_extra_config=tuning | {"stats_cb": note_statistics, "statistics.interval.ms": 500},
         producer_extra_config=for_producers,
         topic_manager=Topics(TopicAdmin(connection, extra_config=for_producers), spec),
@@ -73,24 +76,35 @@ def _application(worker: Worker, spec: KafkaSpec, folder: Path) -> Application:
     raw: Any = {"key_serializer": "bytes", "value_serializer": "bytes"}
     raw |= {"key_deserializer": "bytes", "value_deserializer": "bytes"}
     frames = [app.dataframe(app.topic(name, **raw)) for name in spec.input]
-    header = spec.topic_header or "topic"
-    (
+    grouped = (
         reduce(lambda first, second: first.concat(second), frames)
         .apply(worker.address, metadata=True, expand=True)
         .group_by(entity_key, name=GROUPING, **raw)
-        .apply(worker.update, stateful=True, expand=True)
-        .set_headers(lambda record, *_: [(header, record[0].encode())])
-        .to_topic(
-            app.topic(spec.output, value_serializer=_Payload()),
-            key=lambda record: record[0].encode(),
-        )
+        .apply(lambda value, state: (value, state), stateful=True)
     )
+    grouped.sink(_Batches(worker, grouped.processing_context.producer, app.topic(spec.output).name))
     return app
 
 
-class _Payload(Serializer):
-    def __call__(self, value: tuple[str, bytes], ctx: Any) -> bytes:
-        return value[1]
+class _Batches(BaseSink):
+    """Quix flushes its sinks first in a checkpoint, so all that this does is in the transaction."""
+
+    def __init__(self, worker: Worker, producer: Any, output: str) -> None:
+        super().__init__()
+        self._worker, self._producer, self._output = worker, producer, output
+        self._waiting: list[Any] = []
+
+    def add(self, value: Any, *_: Any, **__: Any) -> None:
+        self._waiting.append(value)
+        if len(self._waiting) >= BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        batch, self._waiting = self._waiting, []
+        header = self._worker.spec.topic_header or "topic"
+        for topic, payload in self._worker.update(batch) if batch else ():
+            key = topic.encode()
+            self._producer.produce(self._output, payload, key, [(header, key)])
 
 
 def _serve_in_background(worker: Worker, config: Config) -> None:

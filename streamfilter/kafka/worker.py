@@ -1,42 +1,32 @@
-"""The pipeline, one record and one entity at a time."""
+"""The pipeline, between Kafka's records and its state store."""
 
 import math
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-import numpy as np
 from msgspec.msgpack import decode, encode
+from msgspec.structs import replace
 from quixstreams import State
 
 from streamfilter.clock import now
 from streamfilter.config import Config, KafkaSpec
 from streamfilter.engine.engine import Engine
 from streamfilter.errors import UserError, at
-from streamfilter.kafka.state import EntityState
+from streamfilter.kafka.state import Residents
 from streamfilter.messages.decoding.inbox import Problem
-from streamfilter.messages.filter import Filter, Outputs
-from streamfilter.messages.pipeline import Pipeline, warm_up
+from streamfilter.messages.filter import Outputs
+from streamfilter.messages.pipeline import Addressed, Pipeline, warm_up
 from streamfilter.messages.plan import Plan, longest_hold
 from streamfilter.messages.router import Messages
 from streamfilter.web.monitor import Monitor
 
-SHOWN_ENTITIES = 10_000  # the latest of each filter stay in memory, for the metrics and the page
-
-
-class Message(msgspec.Struct, array_like=True):
-    """An MQTT message on its way to one entity's partition."""
-
-    filter: str
-    entity: str
-    topic: str
-    payload: bytes
-    arrival: float
+RESIDENTS = 100_000  # the latest of each filter stay in memory
 
 
 def entity_key(value: bytes) -> bytes:
-    message = decode(value, type=Message)
+    message = decode(value, type=Addressed)
     return f"{message.filter}/{message.entity}".encode()
 
 
@@ -50,9 +40,13 @@ class Worker:
         self.lock = threading.RLock()  # the HTTP server reads the filters from its own thread
         self._outputs: list[Outputs] = []
         self._pipeline = pipeline = Pipeline(self._outputs.append)
-        pipeline.load((plan, Engine(plan.model, plan.settings)) for plan in config.plans.values())
-        self._states = {
-            name: EntityState(active.engine) for name, active in pipeline.filters.items()
+        pipeline.load(
+            (plan, Engine(plan.model, replace(plan.settings, max_entities=2**62)))
+            for plan in config.plans.values()
+        )
+        self._residents = {
+            name: Residents(active, min(RESIDENTS, active.plan.settings.max_entities))
+            for name, active in pipeline.filters.items()
         }
         self.monitor = Monitor(pipeline, now, config.metric_entities)
 
@@ -71,43 +65,36 @@ class Worker:
             for active in () if topic else self._pipeline.filters.values():
                 active.inbox.problems.append(Problem("entity", "", "the record has no MQTT topic"))
             self.monitor.note_batch(0, 0)
-        return [encode(Message(*target, topic, payload, arrival)) for target in targets]
+        return [encode(Addressed(*target, topic, payload, arrival)) for target in targets]
 
-    def update(self, value: bytes, state: State[str, bytes]) -> list[tuple[str, bytes]]:
-        """Bring the entity in from the state store, apply its message, and put it back."""
-        began, (name, entity, topic, payload, arrival) = time.perf_counter(), _fields(value)
+    def update(self, batch: list[tuple[bytes, State[str, bytes]]]) -> list[tuple[str, bytes]]:
+        """Apply messages, each with its entity's state. Returns the topics and payloads to send."""
+        began, addressed = time.perf_counter(), []
+        states: dict[str, dict[str, State[str, bytes]]] = {name: {} for name in self._residents}
+        for value, state in batch:
+            if (each := decode(value, type=Addressed)).filter in states:
+                states[each.filter][each.entity] = state
+                addressed.append(each)
         with self.lock:
-            if not (active := self._pipeline.filters.get(name)):
-                return []
-            _make_room(active, entity)
-            published = self._states[name].load(entity, state)
+            for name, residents in self._residents.items():
+                residents.load(states[name])
             self._outputs.clear()
             # Decoded again, so that a message in transit is read by the config that applies it.
-            messages = Messages([topic], [payload], [False], [True])
-            self._pipeline.receive_for(name, entity, messages, arrival)
-            self.monitor.note_batch(1, time.perf_counter() - began)
-            records: list[tuple[str, bytes]] = []
-            for outputs in self._outputs:
-                records += zip(outputs.belief_topics, outputs.beliefs, strict=True)
-                records += outputs.change_messages
-                for state_topic, said in outputs.retained:
-                    if said != published:
-                        records.append((state_topic, published := said))
-            self._states[name].save(entity, published, state)
+            self._pipeline.receive_addressed(addressed)
+            records = [record for outputs in self._outputs for record in self._records(outputs)]
+            for name, residents in self._residents.items():
+                residents.save(states[name])
+            self.monitor.note_batch(len(addressed), time.perf_counter() - began)
         return records
 
-
-def _fields(value: bytes) -> tuple[str, str, str, bytes, float]:
-    return msgspec.structs.astuple(decode(value, type=Message))
-
-
-def _make_room(active: Filter, entity: str) -> None:
-    known = active.engine.entities.rows
-    # What is in memory may be behind the store, if the partition has been away.
-    if entity in known:
-        active.engine.forget(np.array([known[entity]]))
-    elif len(known) >= min(SHOWN_ENTITIES, active.engine.settings.max_entities):
-        active.forget(np.array(list(known.values())[: len(known) // 10 + 1]))
+    def _records(self, outputs: Outputs) -> Iterator[tuple[str, bytes]]:
+        yield from zip(outputs.belief_topics, outputs.beliefs, strict=True)
+        yield from outputs.change_messages
+        published = self._residents[outputs.destination.filter].published
+        for topic, said in outputs.retained:
+            if topic in published and said != published[topic]:
+                published[topic] = said
+                yield topic, said
 
 
 def _check_needs(plan: Plan) -> None:

@@ -132,6 +132,7 @@ def _load(connection: sqlite3.Connection, name: str, engine: Engine) -> Entities
         numbered = {str(row): name for row, name in enumerate(page.names, number * PAGE_ROWS)}
         _read_page(entities, page, [row if name else "" for row, name in numbered.items()])
         names |= numbered
+    entities.reindex()
     query = "SELECT sequence, content FROM journal WHERE filter = ? ORDER BY sequence"
     for sequence, content in _rows(connection, query, name):
         for change in decode(content, type=list[Applied | Forgotten]):
@@ -169,11 +170,11 @@ def _events(table: Floats, arrival: float) -> tuple[Table[Event], Floats]:
 
 def _read_page(entities: Entities, page: Page, names: list[str]) -> None:
     """Add its rows at the end."""
-    layout, start = entities.layout, len(entities.names)
+    layout, start = entities.layout, entities.length
     entities.extend_to(start + len(names))
     entities.names[start:] = names
-    entities.rows |= {name: row for row, name in enumerate(names, start) if name}
     new = {key: entities.used(key)[start:] for key in layout.row_shapes()}
+    new |= {key: new[key][:, : layout.stored_copies] for key in layout.place_shapes()}
     lines, tracks, queues = (np.frombuffer(content) for content in page.arrays)
 
     def fill(target: Any, fields: tuple[str, ...], source: Floats) -> Floats:
@@ -182,7 +183,7 @@ def _read_page(entities: Entities, page: Page, names: list[str]) -> None:
             target[field] = source[..., i]
         return source[..., len(fields) :]
 
-    cells = fill(new["timelines"], _TIMELINE, lines.reshape(len(names), layout.copies, -1))
+    cells = fill(new["timelines"], _TIMELINE, lines.reshape(len(names), layout.stored_copies, -1))
     cells = cells.reshape(*new["cells"].shape, len(_CELL + _HOLD if layout.step else _CELL))
     holds = fill(new["cells"], _CELL, cells)
     if layout.step:
@@ -190,7 +191,7 @@ def _read_page(entities: Entities, page: Page, names: list[str]) -> None:
     new["timelines"]["spoke"] = True
     new["timelines"]["offline"] = new["cells"]["offline"].all(axis=-1) & bool(layout.columns)
 
-    rest = fill(new["tracks"], _TRACK, tracks.reshape(len(names), layout.copies, -1))
+    rest = fill(new["tracks"], _TRACK, tracks.reshape(len(names), layout.stored_copies, -1))
     new["tracks"]["shown"] = np.where(
         new["timelines"]["offline"], UNKNOWN, new["tracks"]["current"]
     )

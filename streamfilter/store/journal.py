@@ -70,7 +70,7 @@ class Journal:
     def _begin_round(self, added: int) -> None:
         self._first_key, self._added, self._swept, self._credit = next(self._keys), added, 0, 0
         # Rows that come later have all their snapshots in this round.
-        self._is_covered = np.zeros(len(self.entities.names), np.bool_)
+        self._is_covered = np.zeros(self.entities.length, np.bool_)
 
     def _sweep(self, credit: int) -> Iterator[Write]:
         self._credit += credit

@@ -61,7 +61,7 @@ async def listing(
     names, search = active.engine.entities.names, query.get("search", "").casefold()
     matches, exact = [], []
     for start in range(0, len(names) if search else 0, _NAMES_AT_ONCE):
-        part = names[start : start + _NAMES_AT_ONCE]
+        part = names[start : start + _NAMES_AT_ONCE].tolist()
         matches += (found := [r for r, name in enumerate(part, start) if search in name.casefold()])
         exact += [row for row in found if len(part[row - start]) == len(search)]
         await asyncio.sleep(0)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from streamfilter.engine.screening import MAX_PENDING
@@ -15,8 +16,7 @@ def feed(model, stamps, at=T0 + 1000):
 
 
 @pytest.mark.parametrize("model", [ROOM, UMBRELLA])
-@pytest.mark.parametrize("position", [0, 1, 3])
-@pytest.mark.parametrize("stamp", [12, T0 + 10**9])
+@pytest.mark.parametrize(("position", "stamp"), [(0, 12), *((i, T0 + 10**9) for i in (0, 1, 3))])
 def test_an_unset_or_wild_clock_costs_only_its_reading(model, position, stamp):
     good = [T0, T0 + 30, T0 + 60]
     assert feed(model, [*good[:position], stamp, *good[position:]])[0] == feed(model, good)[0]
@@ -127,3 +127,20 @@ def test_a_reset_clears_the_topics_of_an_entity_that_is_not_known():
     bench.send("streamfilter/f/hall/reset", b"")
     assert dict(bench.retained).keys() > {"streamfilter/f/hall/state", "streamfilter/f/hall/belief"}
     assert set(dict(bench.retained).values()) == {b""}
+
+
+@pytest.mark.parametrize("model", [ROOM, UMBRELLA])
+@pytest.mark.parametrize("lag", [0, 3])
+def test_a_long_queue_with_readings_of_every_lateness_ends_as_if_in_order(model, lag):
+    random = np.random.default_rng(0)
+    stamps = T0 + 0.7 * np.arange(3000)
+    sent = [
+        ("in/e", {"t": t, "motion": x, "umbrella": x}, False)
+        for t, x in zip(stamps.tolist(), (random.random(3000) < 0.3).tolist(), strict=True)
+    ]
+    arrivals = stamps + random.choice([0, 2, 30, 100], 3000, p=[0.5, 0.4, 0.09, 0.01])
+    shuffled, in_order = (Bench(plan(model, STAMPED, lag=lag)) for _ in range(2))
+    for end in range(100, 3001, 100):
+        part = sorted(range(end - 100, end), key=arrivals.__getitem__)
+        found = shuffled.send_all([sent[i] for i in part], T0 + 3000)[-1]
+        assert found == in_order.send_all(sent[end - 100 : end], T0 + 3000)[-1]

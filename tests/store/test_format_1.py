@@ -94,7 +94,7 @@ def test_kafka():
     worker, outputs = Worker(CONFIG, CONFIG.kafka), []
     for topic, text, at in EXPECTED["after"]:
         for value in worker.address(text.encode(), topic.encode(), at * 1000, None):
-            outputs += worker.update(value, states[entity_key(value).decode()])
+            outputs += worker.update([(value, states[entity_key(value).decode()])])
 
     def parsed(records):
         return [[t, json.loads(p) if t.endswith("/belief") else str(p)] for t, p in records]

@@ -59,10 +59,8 @@ class Cluster:
         self.consumer.close()
 
 
-if __name__ == "__main__":
+def stand_in_for_admin():
     from quixstreams.models.topics import TopicAdmin, TopicConfig
-
-    from streamfilter.cli import main
 
     def inspect_topics(admin, topic_names, timeout=30):
         settings = {
@@ -81,4 +79,10 @@ if __name__ == "__main__":
             asker.list_topics(topic.name, timeout=20)
 
     TopicAdmin.inspect_topics, TopicAdmin.create_topics = inspect_topics, create_topics
+
+
+if __name__ == "__main__":
+    from streamfilter.cli import main
+
+    stand_in_for_admin()
     raise SystemExit(main(["kafka", *sys.argv[1:]]))

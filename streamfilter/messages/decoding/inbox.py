@@ -23,6 +23,17 @@ class Inbox:
         self.problems: list[Problem] = []
         self.ignored = 0
 
+    def keep_since(self, start: int, entity: str | None) -> None:
+        """Of the events from that position on, drop all but one entity's."""
+        for i in reversed(range(start, len(self.entities))):
+            if self.entities[i] != entity:
+                del self.entities[i], self.topics[i]
+                for packed, size in (
+                    (self.events, Event.dtype.itemsize),
+                    (self.values, 8 * self.width),
+                ):
+                    del packed[i * size : (i + 1) * size]
+
     def take(self) -> tuple[Readings, list[str]]:
         """The readings so far and the topic of each."""
         events: Any = np.frombuffer(self.events, Event.dtype)
