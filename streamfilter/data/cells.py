@@ -80,9 +80,8 @@ def parse_column(channel: Channel, cells: Any, notation: Notation, empty: float)
         try:
             numbers = np.asarray(cells, dtype=np.float64)
             if numbers.ndim == 1 and not (np.abs(numbers) > LARGEST).any():
-                return (np.where(np.isnan(numbers), empty, numbers) if is_array else numbers)[
-                    :, None
-                ]
+                numbers = np.where(np.isnan(numbers), empty, numbers) if is_array else numbers
+                return numbers[:, None]
         except (ValueError, TypeError, OverflowError):
             pass
     is_wordy = channel.sensor.words or channel.width > 1

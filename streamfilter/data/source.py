@@ -130,7 +130,9 @@ class Source:
         for chunk in self.table.chunks():
             cells = {name: chunk.column(column) for name, column in self.columns.items()}
             notation.learn(cells.values())
-            values = np.full((len(chunk.lines), model.width), empty)
+            values = np.empty((len(chunk.lines), model.width))
+            for name in model.channels.keys() - cells.keys():
+                model.channels[name].of(values)[:] = empty
             for name, column in self.columns.items():
                 channel = model.channels[name]
                 with located(chunk, column):
@@ -191,7 +193,8 @@ class Source:
 
         if self.entity:
             return convert_each(code, chunk.column(self.entity)).astype(np.int64)
-        return np.full(len(chunk.lines), code(self.options.default_entity))
+        code(self.options.default_entity)
+        return np.zeros(len(chunk.lines), np.int64)
 
 
 def count_off(entities: Ints, counts: Counter[int]) -> Floats:

@@ -13,6 +13,7 @@ from streamfilter.hmm.links import count_sources, source_at
 LOG_TINY = math.log(1e-200)
 # A sum at least this large is exact in float64 even though it left the packed terms out.
 EXACT_SUM = 1e-180
+FEW_STATES = 8  # a loop over fewer gains nothing from the form that is vectorised
 
 
 @kernel
@@ -141,17 +142,39 @@ def filter_sequences(
     """Filter sequences laid end to end, each from one bound to the next.
 
     `work` comes in as each step's log-likelihoods and goes out as its prior, which smoothing
-    needs. Returns the log-likelihood of the possible steps, and the number of impossible ones.
+    needs. `beliefs` comes in as their exponentials, which numpy takes several times faster.
+    Returns the log-likelihood of the possible steps, and the number of impossible ones.
     """
-    total, impossible = 0.0, 0
+    total, product, impossible = 0.0, 1.0, 0
     for sequence in range(len(bounds) - 1):
         copy(initial, prior)
         for t in range(bounds[sequence], bounds[sequence + 1]):
-            log_evidence = update(prior, work[t], beliefs[t])
-            if log_evidence > -math.inf:
-                total += log_evidence
+            evidence = _update_plainly(prior, beliefs[t])
+            if evidence:
+                product *= evidence
+                if product < 1e-100 or product > 1e100:
+                    total += math.log(product)
+                    product = 1.0
             else:
-                impossible += 1
+                log_evidence = update(prior, work[t], beliefs[t])
+                impossible += log_evidence == -math.inf
+                total += log_evidence if log_evidence > -math.inf else 0.0
             copy(prior, work[t])
             predict(beliefs[t], transitions[rule_at(rules, t + 1)], links, prior)
-    return total, impossible
+    return total + math.log(product), impossible
+
+
+@fused_kernel
+def _update_plainly(prior: Floats, belief: Floats) -> float:
+    """From likelihoods in `belief`. Returns P(evidence), or 0 where that needs logarithms."""
+    total, is_plain = 0.0, True
+    for j in range(len(prior)):
+        belief[j] *= prior[j]
+        total += belief[j]
+        is_plain &= belief[j] > EXACT_SUM
+    if not (is_plain and total < 1e20):
+        return 0.0
+    scale = 1 / total
+    for j in range(len(prior)):
+        belief[j] *= scale
+    return total

@@ -2,7 +2,7 @@
 
 import math
 
-from streamfilter.hmm.forward import EXACT_SUM, copy, log_of, rule_at
+from streamfilter.hmm.forward import EXACT_SUM, FEW_STATES, copy, log_of, rule_at
 from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
 from streamfilter.hmm.links import count_sources, source_at
 
@@ -85,6 +85,13 @@ def extend_paths(scores: Floats, log_transitions: Floats, links: Ints, extended:
         for j in range(states):
             for i in links[links[j] : links[j + 1]]:
                 extended[j] = max(extended[j], scores[i] + log_transitions[i, j])
+        return
+    if states < FEW_STATES:
+        for j in range(states):
+            best = -math.inf
+            for i in range(states):
+                best = max(best, scores[i] + log_transitions[i, j])
+            extended[j] = best
         return
     last = states - 1
     for i in range(0, states, 4):  # four rows a pass; repeating the last is harmless

@@ -78,7 +78,9 @@ def best_path(model: Hmm, data: Sequences) -> Ints:
 
 
 def _forward(model: Hmm, data: Sequences, work: Floats) -> Inference:
-    initial, beliefs, spare = model.hidden.initial, np.empty_like(work), np.empty(model.size)
+    initial, spare = model.hidden.initial, np.empty(model.size)
+    with np.errstate(over="ignore"):
+        beliefs = np.exp(work)
     totals = filter_sequences(
         initial, model.transitions, model.links, data.rules, data.bounds, work, beliefs, spare
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from streamfilter.hmm.forward import FEW_STATES
 from streamfilter.hmm.jit import Floats, Ints, kernel
 from streamfilter.hmm.parameters import Numbers, per_state, spread
 from streamfilter.hmm.sensors.base import Sensor, SensorSpec
@@ -47,6 +48,15 @@ class Gaussian(Sensor):
 @kernel
 def _add(values: Floats, column: int, terms: Floats, scores: Floats) -> None:
     mean, sharpness, peak = terms[0], terms[1], terms[2]
+    if len(mean) < FEW_STATES:
+        for start in range(0, len(values), 256):
+            rows, block = values[start : start + 256], scores[start : start + 256]
+            for state in range(len(mean)):
+                centre, sharp, top = mean[state], sharpness[state], peak[state]
+                for t in range(len(rows)):
+                    score = top - sharp * (rows[t, column] - centre) ** 2
+                    block[t, state] += score if score == score else 0.0
+        return
     for t in range(len(values)):
         value = values[t, column]
         if value == value:
