@@ -7,7 +7,7 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from streamfilter import Model
+import streamfilter
 from streamfilter.documents import load_yaml
 from streamfilter.messages.decoding.sparkplug_schema import payload_type
 from tests.support.processes import ROOT
@@ -129,6 +129,18 @@ class Flat(Job):
 
 
 @dataclass(frozen=True)
+class Staged(Job):
+    """One long stay in as many stages as `states`, with the time until it ends."""
+
+    def filter(self):
+        stay = f"{self.states}m ± {self.states**0.5 * 60:.0f}s"
+        sensor = {"type": "gaussian", "mean": [-1, 1], "sd": [2, 2], "hold": "1h"}
+        model = {"states": ["idle", "busy"], "step": "10s", "dwell": ["12h", stay]}
+        model["sensors"] = dict.fromkeys(self.names, sensor)
+        return {"model": model, "inputs": [{"topic": "in0/{entity}/data"}], "until": ["idle"]}
+
+
+@dataclass(frozen=True)
 class Forest(Job):
     """With the model that `fit` learns where the state shows only in two sensors together."""
 
@@ -144,7 +156,9 @@ def _fitted_forest(names):
     values[1] = abs(values[1]) * np.sign(values[0]) * np.where(labels, 1, -1) + random.normal(
         size=len(labels)
     )
-    model = Model.learn(dict(zip(names, values, strict=True)) | {"y": labels}, label="y").to_dict()
+    model = streamfilter.Model.learn(
+        dict(zip(names, values, strict=True)) | {"y": labels}, label="y"
+    ).to_dict()
     assert "forest" in model["sensors"]
     return model
 

@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 
 from benchmarks.driver import Driver, Packets
-from benchmarks.jobs import Flat, Forest, Hurried, Job, Packed
+from benchmarks.jobs import Flat, Forest, Hurried, Job, Packed, Staged
 from benchmarks.report import interleaved, table
 from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
@@ -46,6 +46,8 @@ SHAPES = {
     "500 sensors": Job(sensors=500, entities=1000, messages=20_000),
     "80 states": Job(states=80, entities=1000, messages=100_000),
     "200 states": Job(states=200, entities=1000, messages=50_000),
+    "20 stages, with `until`": Staged(states=20, entities=1000, messages=200_000),
+    "200 stages, with `until`": Staged(states=200, entities=1000, messages=100_000),
     "payloads of 10 kB": Job(padding=10_000, entities=1000, messages=50_000),
     "payloads of 100 kB": Job(padding=100_000, entities=100, messages=5000),
     "one entity": Job(entities=1, messages=200_000),
@@ -82,7 +84,7 @@ def source_of(contestant):
 
 
 @contextmanager
-def contest(name, job="standard", mosquitto=None):
+def contest(name, job="standard", mosquitto=None, source=None):
     """A contestant that is online, and the driver that feeds it."""
     with ExitStack() as stack:
         # Beside the source, as the usual temporary folder may be in memory, where syncing is free.
@@ -99,7 +101,7 @@ def contest(name, job="standard", mosquitto=None):
         if name.startswith(("streamfilter", "release")):
             where = {"url": f"127.0.0.1:{port}", "protocol": "3.1.1" if "aiomqtt" in name else "5"}
             config = {"broker": where, "filters": ALL[job].filters()}
-            process = Daemon(folder, config, ready=False, cwd=source_of(name))
+            process = Daemon(folder, config, ready=False, cwd=source or source_of(name))
         else:
             process = Process(
                 [sys.executable, "-m", "benchmarks.peers", name, port], folder / "log", cwd=ROOT

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import subprocess
 import tempfile
 import time
@@ -15,7 +16,7 @@ import psutil
 from hmmlearn.hmm import GaussianHMM
 
 from benchmarks.jobs import Job
-from benchmarks.live import contest, timed
+from benchmarks.live import contest, source_of, timed
 from benchmarks.report import interleaved, table
 from streamfilter import Model
 from streamfilter.hmm.model import Hmm
@@ -122,19 +123,33 @@ def files():
 def starts():
     def until_ready(name):
         began = time.perf_counter()
-        with contest(name):
+        with contest(name, "home"):
             return [time.perf_counter() - began]
+
+    def first_ever(name):
+        """A copy of the source, so that no kernel is found beside it."""
+        with tempfile.TemporaryDirectory() as folder:
+            unwanted = shutil.ignore_patterns("kernels-*")
+            shutil.copytree(
+                source_of(name) / "streamfilter", f"{folder}/streamfilter", ignore=unwanted
+            )
+            began = time.perf_counter()
+            with contest(name, "home", source=folder):
+                return [time.perf_counter() - began]
 
     trials = {
         "`--help`": partial(_command, "--help"),
         "`check`": partial(_command, "check", ROOT / "config/pump.yaml"),
         "`run`, until ready": partial(until_ready, "streamfilter"),
+        "the release, until ready": partial(until_ready, "release"),
         "the gmqtt script, until ready": partial(until_ready, "gmqtt"),
     }
-    table(
-        ("Start", "seconds"),
-        [(name, f"{row[0]:.2f}") for name, row in interleaved(trials, 5).items()],
-    )
+    firsts = {
+        "the first `run` ever": partial(first_ever, "streamfilter"),
+        "the release's first": partial(first_ever, "release"),
+    }
+    results = interleaved(trials, 5) | interleaved(firsts)
+    table(("Start", "seconds"), [(name, f"{row[0]:.2f}") for name, row in results.items()])
 
 
 def gaps():

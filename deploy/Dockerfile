@@ -6,10 +6,12 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY config /src/config
 COPY streamfilter /src/streamfilter
 RUN pip install --no-cache-dir "/src${EXTRAS}" && rm -r /src
+# For any processor of the image's architecture, so that no start has to compile.
+ENV NUMBA_CPU_NAME=generic NUMBA_CPU_FEATURES=""
+RUN streamfilter compile
 RUN useradd --uid 10001 --no-create-home streamfilter && install -d -o 10001 -g 10001 /data
 USER 10001
 WORKDIR /data
-# Kernels are compiled for the processor that they run on, at the first start, and kept here.
 ENV NUMBA_CACHE_DIR=/data/cache
 VOLUME /data
 EXPOSE 9464

@@ -87,6 +87,7 @@ def parser() -> argparse.ArgumentParser:
     add("--duration", default="10s", help="of the listening (default: 10s)")
 
     command("run", "run the daemon", "config")
+    command("compile", "do now what the daemon's first start would, as when building an image")
     command("kafka", "run one worker of a Kafka consumer group", "config")
 
     command("backup", "copy the store, even while the daemon runs", "config", "backup")

@@ -31,7 +31,7 @@ class Tracker:
         self._encoder, self._clock = Encoder(model, settings), 0.0
 
     def update(
-        self, readings: Mapping[str, Any], *, time: Time = None, entity: str = "data"
+        self, readings: Mapping[str, Any], time: Time = None, entity: str = "data"
     ) -> dict[str, Any]:
         """The belief message. `time` is in epoch seconds, or a date and time; by default, now."""
         model = self._engine.model

@@ -41,8 +41,15 @@ def test_configs_models_and_python_work(folder):
     for block in blocks(everything, "yaml"):
         Path("example.yaml").write_text(block)
         assert load(Path("example.yaml"))
-    (example,) = blocks(everything, "python")
-    exec(example, {})
+    write_data()
+    for example in blocks(everything, "python"):
+        exec(example, {})
+    cli("fit", "engines.csv", "--wear", "-o", "wear.yaml")
+    cli("fit", "engines.csv", "--normal", 30, "-o", "alarm.yaml")
+    for block in blocks(TEXT["guides"], "text"):
+        if "filters:" in block:  # these name models that their guide has made
+            Path("example.yaml").write_text(block)
+            assert load(Path("example.yaml"))
 
 
 def test_links_lead_somewhere():
@@ -122,13 +129,15 @@ SCRIPTS = [
 @pytest.mark.parametrize(("page", "lines"), SCRIPTS, ids=[lines[0] for _, lines in SCRIPTS])
 def test_commands_run(folder, broker, launch, stack, page, lines):
     write_data()
+    for block in blocks(TEXT[page], "yaml"):
+        if named := re.match(r"# (\S+)\n", block):
+            Path(named[1]).write_text(block.replace("mqtt://localhost:1883", broker.url))
     daemon = None
     for line in lines:
         command, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
         if command == "run":
             daemon = launch(load_yaml(Path(arguments[0])))
         elif command == "kafka":
-            Path(arguments[0]).write_text(blocks(TEXT[page], "yaml")[0])
             settings = load_yaml(Path(arguments[0]))
             settings["kafka"] |= stack.enter_context(Cluster()).section
             assert launch(settings, command=WORKER, cwd=ROOT).stop() == 0

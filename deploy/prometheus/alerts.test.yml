@@ -86,3 +86,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, filter: f}
             exp_annotations: {summary: "f is far more surprised by its readings than it was."}
+  - interval: 1m
+    input_series:
+      - {series: 'streamfilter_state{entity="p", state="normal"}', values: 1x10 stale}
+      - {series: 'streamfilter_state{entity="p", state="abnormal"}', values: _x11 1x20}
+    alert_rule_test:
+      - {alertname: StreamfilterEntityAbnormal, eval_time: 13m}
+      - alertname: StreamfilterEntityAbnormal
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, entity: p, state: abnormal}
+            exp_annotations: {summary: "p is not behaving as it used to."}

@@ -39,6 +39,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.entity }} is likely to fail, or has."}
+      - alert: StreamfilterEntityAbnormal
+        expr: streamfilter_state{state="abnormal"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.entity }} is not behaving as it used to."}
       - alert: StreamfilterModelNoLongerFits
         # Surprise has no natural zero, so it is compared with the filter's own past.
         expr: >-

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import math
 import os
 import signal
 import sys
@@ -16,13 +15,13 @@ from typing import ParamSpec
 from streamfilter.clock import LEAST_STEP, WallClock, now, uptime
 from streamfilter.config import Config, load_config
 from streamfilter.daemon.own_status import OwnStatus
-from streamfilter.daemon.pace import REST, Pace
+from streamfilter.daemon.pace import REST
+from streamfilter.daemon.saver import Saver
 from streamfilter.daemon.timer import Timer
 from streamfilter.daemon.writer import Writer
 from streamfilter.durations import SECOND, format_duration
 from streamfilter.engine.gaps import Trust
 from streamfilter.errors import UserError
-from streamfilter.history.keeper import Keeper
 from streamfilter.messages.filter import Outputs
 from streamfilter.messages.pipeline import Pipeline, warm_up
 from streamfilter.messages.publishing.destination import marker_topic, status_topic
@@ -30,15 +29,13 @@ from streamfilter.messages.router import Messages
 from streamfilter.mqtt.connector import Connector
 from streamfilter.mqtt.hearing import Hearing
 from streamfilter.mqtt.link import Batch, Login
-from streamfilter.mqtt.session import Receipt, Session
-from streamfilter.store.rows import Write
+from streamfilter.mqtt.session import Session
 from streamfilter.store.store import Store
 from streamfilter.web.monitor import Gauge, Monitor
 from streamfilter.web.server import serve
 
 log = logging.getLogger(__name__)
 
-MAX_UNCOMMITTED = 100_000  # messages, counting each batch as at least 10; then reading stops
 HEARTBEAT = 60.0  # seconds between notes that all is still being heard, where there are holds
 
 P = ParamSpec("P")
@@ -63,24 +60,17 @@ class Daemon:
         self.config, self.store = config, store
         self.stopping, self.must_reload = asyncio.Event(), asyncio.Event()
         self._clock = WallClock()
-        self._uncommitted = 0
-        self._owed: Receipt | None = None  # for messages whose effect has yet to be synced
-        self._must_note_hearing = False
-        self._published_at = 0.0  # the latest state that silence led to
         self._reloaded: Config | None = None
         self.pipeline = Pipeline(self._publish, store.early)
         self.pipeline.births = store.births
         self.monitor = Monitor(self.pipeline, self.now, config.metric_entities)
-        self._history = Keeper(store.database.kept_in_history)
         self._writer = Writer(store.database, self.monitor.commits, self.stopping)
         client_id, prefix = config.broker.client_id or store.client_id, config.prefix
         login = Login(client_id, status_topic(prefix), marker_topic(prefix))
         hearing = Hearing(self, login.marker_topic)
-        self.session = Session(
-            store.deliveries, store.uncleared, hearing, lambda: self._pace.wake()
-        )
-        self._pace: Pace = Pace(self.session)
+        self.session = Session(store.deliveries, store.uncleared, hearing, self._wake)
         self.connector = Connector(config.broker, login, self.session, store.subscriptions)
+        self._saver = Saver(store, self._writer, self.pipeline, self.connector, self.now)
         self._own_status = OwnStatus(self.connector)
         for plan in config.plans.values():
             warm_up(plan)
@@ -104,13 +94,12 @@ class Daemon:
         log.warning(
             "the clock was set %s by %s; no time has passed", way, format_duration(abs(step))
         )
-        self._published_at = 0.0
         self.pipeline.step_clock(step, moment)
-        self._note_hearing()
+        self._saver.note_hearing(is_broken=True)
 
     @_or_exit
     def on_messages(self, batch: Batch) -> None:
-        """Decode, update and publish. The commit follows."""
+        """Decode, update and publish. The saver follows."""
         topics, status = batch.topics, self.connector.login.will_topic
         self.pipeline.receive(
             Messages(topics, batch.payloads, batch.retained, batch.ids), self.now()
@@ -123,9 +112,7 @@ class Daemon:
         self.session.flush()
         self.monitor.note_batch(len(topics), time.perf_counter() - batch.read_at)
         os.sched_yield()  # a broker on this processor passes the output on before we commit
-        self._uncommitted += max(len(topics), 10)
-        self.session.pause(self._uncommitted > MAX_UNCOMMITTED)
-        self._pace.wake()
+        self._saver.note_messages(len(topics))
 
     def _say_online_again(self) -> None:
         """Another daemon with this prefix has stopped, and must not speak for this one."""
@@ -135,9 +122,8 @@ class Daemon:
     @_or_exit
     def on_deaf(self, seconds_ago: float) -> None:
         if not self.stopping.is_set():  # the next start will see to it
-            self._published_at = 0.0
             self.pipeline.lose_hearing(self.now() - round(seconds_ago * SECOND))
-            self._note_hearing()
+            self._saver.note_hearing(is_broken=True)
 
     def on_reconnected(self, *, has_backlog: bool) -> bool:
         _or_exit(self.pipeline.reconnect)(self.now(), has_backlog=has_backlog)
@@ -145,9 +131,9 @@ class Daemon:
 
     @_or_exit
     def on_caught_up(self, trust: Trust) -> None:
-        self._history.note_outage(self.pipeline.deaf_since, self.now())
+        self._saver.history.note_outage(self.pipeline.deaf_since, self.now())
         self.pipeline.catch_up(self.now(), trust)
-        self._note_hearing()
+        self._saver.note_hearing()
 
     def _publish(self, outputs: Outputs) -> None:
         session, destination = self.session, outputs.destination
@@ -155,72 +141,25 @@ class Daemon:
         for topic, payload in outputs.retained:
             if session.link or not payload:  # every state is published again on connecting
                 session.retain(topic, payload)
-        if (outputs.retained or outputs.changes) and not outputs.is_applied:
-            self._published_at = now()
-        if outputs.changes:
-            self.store.unsent.waiting += outputs.change_messages
-        if self._history.note(outputs) or outputs.changes:
-            self._pace.wake()
+        self._saver.note_outputs(outputs)
 
-    def _note_hearing(self) -> None:
-        self._must_note_hearing = True
-        self._pace.wake()
-
-    def _heard_until(self) -> float:
-        heard = self.now() - round(self.session.hearing.silence * SECOND)
-        deaf_since = self.pipeline.deaf_since
-        return max(heard, self._published_at) if deaf_since == math.inf else deaf_since
+    def _wake(self) -> None:
+        self._saver.pace.wake()
 
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT)
             if any(f.plan.model.step and f.engine.entities for f in self.pipeline.filters.values()):
-                self._note_hearing()
-            self._pace.wake()  # history may have grown old
+                self._saver.note_hearing()
+            self._wake()  # history may have grown old
             self.monitor.log_troubles()
-
-    async def _commit_and_acknowledge(self, *, at_once: bool = False) -> None:
-        """Save what has changed. It is synced, and then acknowledged, at the pace's choosing."""
-        store, session, held = self.store, self.session, self.store.database.held
-        heard_until = self._heard_until()
-        self._pace.note_save()
-        receipt, count = session.receipt().after(self._owed), self._uncommitted
-        writes, has_changes = self._collect(receipt, heard_until)
-        self._owed = receipt if self._owed or (has_changes and receipt.ids) else None
-        must_commit = (writes and not held.add(writes)) or (at_once and held.writes)
-        if must_commit or store.unsent.is_due or (self._owed and not self._pace.can_wait()):
-            await (self._writer.commit() if must_commit else self._writer.sync())
-            self._pace.note_sync()
-            self._owed = None
-        if not self._owed:
-            for message in store.unsent.release():
-                session.outbox.owe(*message)
-            session.acknowledge(receipt)
-            session.flush()
-        self._uncommitted -= count
-        session.pause(self._uncommitted > MAX_UNCOMMITTED)
-
-    def _collect(self, receipt: Receipt, heard_until: float) -> tuple[list[Write], bool]:
-        """One transaction's writes, and whether any is more than bookkeeping."""
-        store = self.store
-        writes = store.changes(receipt.uncleared) + self._history.added(self.now())
-        has_changes = bool(writes or store.unsent.waiting)
-        # Or else a crash would make a gap of the silence that led to a state, and take it back.
-        exact = self._must_note_hearing or store.heard_until < self._published_at
-        self._must_note_hearing = False
-        writes += store.deliveries_for(receipt, has_changes=has_changes)
-        writes += store.hearing(
-            self.connector.subscribed, heard_until, has_changes=has_changes, exact=exact
-        )
-        writes += store.unsent.collect(self.session.outbox.repaid)
-        return writes + self._history.chores(self.now()), has_changes
 
     def _adopt(self, config: Config, heard_until: float) -> None:
         engines, obsolete = self.store.adopt(config.plans, heard_until)
         self.pipeline.load((plan, engines[name]) for name, plan in config.plans.items())
         for name, active in self.pipeline.filters.items():
             active.former_states = self.store.entries[name].former_states
-        self._history.adopt(config.history, engines, now())
+        self._saver.history.adopt(config.history, engines, now())
         self.monitor.store = config.store if config.history else None
         self.monitor.metric_entities = config.metric_entities
         self._own_status.topic = max(plan.destination.status for plan in config.plans.values())
@@ -228,7 +167,7 @@ class Daemon:
         self.connector.want([*router.subscriptions, marker], {*router.optional, marker})
         for topic in obsolete:
             self.session.outbox.retain(topic, b"")
-        self._pace.wake()
+        self._wake()
 
     async def _reload_when_asked(self) -> None:
         while True:
@@ -241,7 +180,7 @@ class Daemon:
                 log.error(problem, error, exc_info=not isinstance(error, UserError))
             else:
                 self._reloaded = config
-                self._pace.wake()
+                self._wake()
 
     def _load_again(self) -> Config:
         config = load_config(self.config.path)
@@ -256,7 +195,7 @@ class Daemon:
     def _adopt_reloaded(self) -> None:
         config, self._reloaded = self._reloaded, None
         if config:
-            self._adopt(config, self._heard_until())
+            self._adopt(config, self._saver.heard_until())
             log.info("reloaded %s", config.path)
 
     def _offer_gauges(self) -> None:
@@ -290,7 +229,7 @@ class Daemon:
 
     async def run(self) -> None:
         """Until `stopping` is set."""
-        await self._commit_and_acknowledge(at_once=True)
+        await self._saver.save_and_acknowledge(at_once=True)
         with self._writer.thread:
             async with serve(self.monitor, self.config.http, self.config.http_hosts):
                 gc.freeze()  # what exists by now lasts, and need not be searched for cycles
@@ -302,26 +241,26 @@ class Daemon:
                     raise errors.exceptions[0] from None
 
     async def _work(self) -> None:
-        timer = Timer(self.pipeline, self.session, self.now, self._pace.wake)
+        timer = Timer(self.pipeline, self.session, self.now, self._wake)
         async with asyncio.TaskGroup() as group:
             work = (self.connector.run(), timer.run(), self._beat(), self._own_status.run())
             chores = list(map(group.create_task, (*work, self._reload_when_asked())))
-            group.create_task(self.stopping.wait()).add_done_callback(lambda _: self._pace.wake())
+            group.create_task(self.stopping.wait()).add_done_callback(lambda _: self._wake())
             while not self.stopping.is_set():
-                await self._pace.wait()
+                await self._saver.pace.wait()
                 if self._reloaded:  # it may read the store, which must then hold everything
-                    await self._commit_and_acknowledge(at_once=True)
+                    await self._saver.save_and_acknowledge(at_once=True)
                     self._adopt_reloaded()
                     await asyncio.sleep(REST)  # for the messages that came meanwhile
-                await self._commit_and_acknowledge()
+                await self._saver.save_and_acknowledge()
             log.info("stopping")
             self.session.accepting = self.connector.ready = False
             for chore in chores:
                 chore.cancel()
-        self._note_hearing()
-        await self._commit_and_acknowledge(at_once=True)
+        self._saver.note_hearing()
+        await self._saver.save_and_acknowledge(at_once=True)
         await self.connector.close()
-        await self._commit_and_acknowledge(at_once=True)
+        await self._saver.save_and_acknowledge(at_once=True)
 
 
 async def run_daemon(config: Config) -> None:

@@ -32,15 +32,8 @@ TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date", "_time")
 # In a recording, this column marks the rows that are not plain readings.
 EVENT_COLUMN = "_event"
 RETAINED = "retained"
-_MARKS = (
-    "reading",
-    "offline",
-    "online",
-    "gap",
-    "resume",
-    "reset",
-    RETAINED,
-)  # then `set` each state
+# After these comes `set` with each state.
+_MARKS = ("reading", "offline", "online", "gap", "resume", "reset", RETAINED)
 _KINDS = np.array([Kind.READING if m == RETAINED else Kind[m.upper()] for m in (*_MARKS, "set")])
 
 
@@ -147,9 +140,7 @@ class Source:
                 marks = (
                     _codes(known_marks, chunk.column(EVENT_COLUMN), 0) if self._has_marks else None
                 )
-            if (
-                stamps is None and model.context
-            ):  # signals need an order; a row is a step, or a second
+            if stamps is None and model.context:  # signals need times: a step a row, or a second
                 stamps = count_off(entities, counts) * (model.step or SECOND)
             yield Rows(entities, stamps, values, labels, marks)
 

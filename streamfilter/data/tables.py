@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamfilter.data.delimited import find_layout, read_rows
-from streamfilter.errors import UserError, in_file, quoted, unknown
+from streamfilter.errors import UserError, in_file, missing_extra, quoted, unknown
 from streamfilter.messages.decoding.payloads import MAX_DEPTH, Rejected, check_limits, parse_json
 
 CHUNK_ROWS = 16384
@@ -134,8 +134,11 @@ def _json_lines(path: Path) -> Table:
 
 
 def _parquet(path: Path) -> Table:
-    import pyarrow
-    import pyarrow.parquet
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise missing_extra("parquet") from None
 
     def cells(batch: Any, name: str) -> Any:
         column = batch.column(name)

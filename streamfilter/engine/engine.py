@@ -12,7 +12,8 @@ from streamfilter.engine.entities import Entities
 from streamfilter.engine.events import ABSENT, Event, Kind, Outcome, Readings
 from streamfilter.engine.forecasts import forecast, forecaster_of
 from streamfilter.engine.layout import layout_of
-from streamfilter.engine.ordering import Order, Work, admit
+from streamfilter.engine.ordering import Work, admit
+from streamfilter.engine.queueing import Order
 from streamfilter.engine.records import Table
 from streamfilter.engine.reports import Change, Reports, Summary, Updates
 from streamfilter.engine.runs import HEAD, Run, empty_runs
@@ -28,7 +29,6 @@ AT_ONCE = 4096  # runs or events; few enough to stay in the processor's cache
 NUMBERS_AT_ONCE = 2**19  # wide models take fewer
 _NO_BELIEFS = np.empty((0, 0))
 _NO_CHANGES, _NOBODY = Change.table(0), np.int64(-1).tobytes()
-_admit_plainly, _admit_in_context, _track_runs = pinned(admit), pinned(admit), pinned(track_runs)
 
 
 class Engine:
@@ -63,6 +63,7 @@ class Engine:
         )
         self._changes = Changes(Change.table(0), np.zeros(1, np.int64))
         self._capacity = 0
+        self._admit, self._track_runs = pinned(admit), pinned(track_runs)
         # The most events that one call should be given.
         numbers += self.sections.end + self.entities.layout.row_bytes() // 8
         self.batch_size = max(1, min(4 * NUMBERS_AT_ONCE // numbers, AT_ONCE))
@@ -143,9 +144,10 @@ class Engine:
             self.is_live,
         )
         runs, context, is_first = self._runs, self._context, True
-        fill = _admit_plainly if context is None else _admit_in_context
         while True:
-            used, done = fill(self._timing, context, self._lines, self._order, runs, work, is_first)
+            used, done = self._admit(
+                self._timing, context, self._lines, self._order, runs, work, is_first
+            )
             is_first = False
             if used:
                 yield runs.table[:used], runs.evidence[:used]
@@ -214,7 +216,7 @@ class Engine:
         for runs, evidence in self.runs(readings, rows, outcomes, population, is_timer):
             left, scores = runs, self.model.log_likelihoods(evidence)
             while True:
-                done = _track_runs(
+                done = self._track_runs(
                     self.tracker, self._tracks, left, scores, reports, beliefs, changes
                 )
                 if count := changes.used[0]:

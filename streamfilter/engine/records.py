@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 Int8 = Annotated[int, np.int8]
 Int16 = Annotated[int, np.int16]
 Int32 = Annotated[int, np.int32]
-Float32 = Annotated[float, np.float32]
 
 T = TypeVar("T", covariant=True)
 

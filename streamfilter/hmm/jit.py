@@ -1,6 +1,7 @@
 """Compiling kernels with numba, and caching them. Only this file uses numba's private parts."""
 
 import re
+import shutil
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -47,7 +48,7 @@ def kernel(function: Function, *, fuse: bool = False) -> Function:
         [numba.types.unliteral(kind) for kind in types], named
     )
     chosen = config.CACHE_DIR
-    config.CACHE_DIR = _cache_directory(chosen)
+    config.CACHE_DIR = _cache_directory(chosen, is_checked=bool(config.BOUNDSCHECK))
     with suppress(RuntimeError):  # nowhere is writable, so compile at every start
         compiled.enable_caching()
         # Loading would first import all that compiling needs, and scipy: 0.3 s and 50 MB.
@@ -120,12 +121,17 @@ def _linker() -> type:
 
 
 @cache
-def _cache_directory(chosen: str) -> str:
+def _cache_directory(chosen: str, *, is_checked: bool) -> str:
     """Named after all kernels' source, as numba misses changes to a callee in another file."""
     package = Path(__file__).parent.parent
     sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
     compiled = (
         source for source in sources if re.search(rb"@\w*kernel|@inlined|\(Record\)", source)
     )
-    checksum = zlib.crc32(b"".join(compiled))
-    return str(Path(chosen or package / "__pycache__") / f"kernels-{checksum:08x}")
+    name = f"kernels-{zlib.crc32(b''.join(compiled), is_checked):08x}"
+    installed = package / "__pycache__" / name
+    directory = Path(chosen, name) if chosen else installed
+    if not directory.exists():  # numba reads no cache that it cannot write, as in a container
+        with suppress(OSError):
+            shutil.copytree(installed, directory, copy_function=shutil.copyfile)
+    return str(directory)

@@ -14,10 +14,11 @@ from streamfilter.clock import now
 from streamfilter.config import Config, KafkaSpec
 from streamfilter.engine.engine import Engine
 from streamfilter.errors import UserError, at
+from streamfilter.kafka.addressing import Addressed, addressees, receive_addressed
 from streamfilter.kafka.state import Residents
 from streamfilter.messages.decoding.inbox import Problem
 from streamfilter.messages.filter import Outputs
-from streamfilter.messages.pipeline import Addressed, Pipeline, warm_up
+from streamfilter.messages.pipeline import Pipeline, warm_up
 from streamfilter.messages.plan import Plan, longest_hold
 from streamfilter.messages.router import Messages
 from streamfilter.web.monitor import Monitor
@@ -59,8 +60,8 @@ class Worker:
             timestamp * 1000.0,
         )
         with self.lock:
-            targets = self._pipeline.addressees(
-                Messages([topic], [payload], [False], [True]), arrival
+            targets = addressees(
+                self._pipeline, Messages([topic], [payload], [False], [True]), arrival
             )
             for active in () if topic else self._pipeline.filters.values():
                 active.inbox.problems.append(Problem("entity", "", "the record has no MQTT topic"))
@@ -80,7 +81,7 @@ class Worker:
                 residents.load(states[name])
             self._outputs.clear()
             # Decoded again, so that a message in transit is read by the config that applies it.
-            self._pipeline.receive_addressed(addressed)
+            receive_addressed(self._pipeline, addressed)
             records = [record for outputs in self._outputs for record in self._records(outputs)]
             for name, residents in self._residents.items():
                 residents.save(states[name])

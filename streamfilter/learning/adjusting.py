@@ -106,9 +106,7 @@ def _spread_out(data: Sequences, said: Ints, most: int) -> tuple[Ints, Floats]:
     """
     labels = np.array(data.labels)
     readings = np.nan_to_num(data.values, nan=np.inf)
-    changes = (
-        np.flatnonzero((readings[1:] != readings[:-1])[:, : data.values.shape[1]].any(axis=1)) + 1
-    )
+    changes = np.flatnonzero((readings[1:] != readings[:-1]).any(axis=1)) + 1
     for last in np.flatnonzero(np.diff(labels, append=-1) * (labels >= 0)):
         ahead = slice(last + 1, last + 1 + most)
         agrees = np.flatnonzero((said[ahead] == labels[last]) | (labels[ahead] >= 0))

@@ -11,7 +11,7 @@ from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.sensors.forest import log_ratios, with_least
 from streamfilter.learning.features import Evidence
-from streamfilter.learning.folds import Folds
+from streamfilter.learning.folds import FOLDS, Folds
 from streamfilter.learning.sklearn_trees import tree_text
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Grove:
             for view, forest in self._grown(~held_out):
                 found = forest.predict_proba(self._table[held_out][:, view])
                 chances[np.ix_(held_out, forest.classes_)] += found
-            log.info("grew forest %d of 5", number)
+            log.info("grew forest %d of %d", number, FOLDS)
         return log_ratios(normalised(chances), self.prior)
 
     def document(self) -> tuple[dict[str, Any], dict[str, float]]:

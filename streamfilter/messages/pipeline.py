@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 
-import msgspec
 import numpy as np
 
 from streamfilter.durations import MINUTE, SECOND
@@ -23,16 +22,6 @@ from streamfilter.messages.router import Messages, Router
 VALUES_AT_ONCE = 2**24  # that decoding may leave in the inboxes
 BLINK = 10 * SECOND  # a broker that is out of reach for longer may have been so for the devices too
 CLOCK_SETTING = 15 * MINUTE  # after a start, in which a step forward is taken to correct the clock
-
-
-class Addressed(msgspec.Struct, array_like=True, gc=False):
-    """A message on its way to one entity."""
-
-    filter: str
-    entity: str
-    topic: str
-    payload: bytes
-    arrival: float
 
 
 class Pipeline:
@@ -81,10 +70,10 @@ class Pipeline:
             if len(messages.topics) > size:
                 part = Messages._make(column[start : start + size] for column in messages)
             for command in self.router.decode(part, arrival):
-                self._update()
+                self.update()
                 self.filters[command.filter].obey(command, arrival)
                 self._feed()
-            self._update()
+            self.update()
             self.router.trim(sum(len(active.engine.entities) for active in self.filters.values()))
 
     def tick(self, name: str, rows: Ints, now: float) -> None:
@@ -98,7 +87,8 @@ class Pipeline:
         self.filters[name].forget(rows)
         self._feed()
 
-    def _update(self) -> None:
+    def update(self) -> None:
+        """Apply what the router has left in the inboxes."""
         for active in self.filters.values():
             if active.inbox.entities:
                 active.update(*active.inbox.take())
@@ -135,30 +125,6 @@ class Pipeline:
             if name in self._feeders:
                 self._feeders[name].repeat_states(now)
                 self._feed()
-
-    def addressees(self, messages: Messages, arrival: float) -> list[tuple[str, str]]:
-        """The filters and entities that messages concern. Nothing is applied."""
-        found = [(each.filter, each.entity) for each in self.router.decode(messages, arrival)]
-        for name, active in self.filters.items():
-            found += [(name, entity) for entity in active.inbox.entities]
-            active.inbox.keep_since(0, None)
-        self.router.trim(0)
-        return list(dict.fromkeys(found))
-
-    def receive_addressed(self, addressed: Iterable[Addressed]) -> None:
-        """Each is for one of its addressees alone. What was rejected has been counted already."""
-        inboxes = [(name, active.inbox) for name, active in self.filters.items()]
-        for each in addressed:
-            marks = [(len(i.entities), len(i.problems), i.ignored) for _, i in inboxes]
-            messages = Messages([each.topic], [each.payload], [False], [True])
-            commands = list(self.router.decode(messages, each.arrival))
-            for (name, inbox), (start, problems, ignored) in zip(inboxes, marks, strict=True):
-                inbox.keep_since(start, each.entity if name == each.filter else None)
-                inbox.problems[problems:], inbox.ignored = [], ignored
-            for command in commands:
-                self._update()
-                self.filters[command.filter].obey(command, each.arrival)
-        self._update()
 
     def resume(self, heard_until: float, now: float, booted: float = -math.inf) -> None:
         """Begin a run with stored entities. It is deaf until `catch_up`."""

@@ -16,9 +16,7 @@ class Outbox:
         self._refused: dict[Hashable, Message] = {}
         self._newest: dict[Hashable, Message] = {}  # of each retained topic, until it is confirmed
         self._serial = count()
-        self._owed: OrderedDict[Any, None] = (
-            OrderedDict()
-        )  # what `owe` took, under minus its number
+        self._owed = OrderedDict[Any, None]()  # what `owe` took, under minus its number
         self._owed_count = 0
         self.queued_bytes = 0  # of the messages that are not merged
         # Nothing else remembers a forgotten entity, so its topics are stored until they are clear.

@@ -114,3 +114,12 @@ def test_the_hour_that_repeats(run, expected):
 def test_check_prints_in_an_ascii_locale(expected):
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert b"?/state" in subprocess.check_output([*COMMAND, "check", "c.yaml"], env=ascii_only)
+
+
+@pytest.mark.parametrize("compression", [None, "snappy", "zstd", "gzip"])
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Berlin"])
+def test_parquet_as_pandas_writes_it(run, expected, compression, zone):
+    times = pd.to_datetime(TABLE["time"]).dt.as_unit("ns").dt.tz_convert(zone)
+    typed = TABLE.assign(time=times).astype({"entity": "category", "power": "float32"})
+    typed.to_parquet("data.parquet", compression=compression)
+    assert run("replay", "c.yaml", "data.parquet") == expected
