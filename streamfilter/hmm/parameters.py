@@ -104,3 +104,12 @@ def shares_from(counts: Floats, before: Floats, rarest: float = RAREST) -> Float
     shares = np.divide(counts, totals, out=before.copy(), where=totals > 1e-12)
     shares = np.where(possible, np.maximum(shares, np.minimum(before, rarest)), 0.0)
     return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+
+
+def prior_of(given: Numbers | None, states: Vocabulary) -> Floats:
+    """The states' shares in a classifier's training. Even, unless they are given."""
+    with at("prior"):
+        prior = distribution([1 / len(states)] * len(states) if given is None else given, states)
+        if not prior.all():
+            raise UserError("every state needs a prior above 0")
+    return prior

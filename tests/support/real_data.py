@@ -12,7 +12,7 @@ from tests.support.processes import ROOT, cli, json_lines
 # Each one's preset, its state, and the longest pause that is bridged in labelling its loads.
 MACHINES = {
     "washer-b": ("washer", "washing", 8 * MINUTE),
-    "dryer": ("dryer", "drying", 8 * MINUTE),
+    "dryer": ("dryer", "drying", 2 * MINUTE),  # so tumbling against creases is no part of a load
     "dishwasher-b": ("dishwasher", "washing", 35 * MINUTE),
     "dishwasher-c": ("dishwasher", "washing", 35 * MINUTE),
 }

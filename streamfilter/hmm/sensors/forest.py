@@ -7,7 +7,7 @@ import numpy as np
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.parameters import Numbers, distribution
+from streamfilter.hmm.parameters import Numbers, prior_of
 from streamfilter.hmm.sensors.base import Sensor, SensorSpec
 from streamfilter.hmm.trees import read_trees, vote
 
@@ -45,10 +45,7 @@ class Forest(Sensor):
         if not spec.of or not set(spec.least) <= set(spec.of):
             raise UserError("must list the forest's values, and all those of `least`", "of")
         self._least = [spec.of.index(name) for name in spec.least]
-        with at("prior"):
-            self.prior = distribution(spec.prior or [1 / len(states)] * len(states), states)
-            if not self.prior.all():
-                raise UserError("every state needs a prior above 0")
+        self.prior = prior_of(spec.prior, states)
         with at("trees"):
             self._trees = read_trees(spec.trees, len(spec.of) + len(spec.least), len(states))
 

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamfilter.errors import UserError, at, quoted
+from streamfilter.errors import quoted
 from streamfilter.hmm.chain import log, normalised
 from streamfilter.hmm.jit import Floats, Ints
-from streamfilter.hmm.parameters import Numbers, distribution, in_order
+from streamfilter.hmm.parameters import Numbers, in_order, prior_of
 from streamfilter.hmm.sensors.base import Sensor, SensorSpec
 from streamfilter.hmm.values import MISSING, MISSING_WORDS, BadValue, number, word
 
@@ -24,13 +24,7 @@ class Scores(Sensor):
 
     def read(self, spec: ScoresSpec) -> None:
         self.width = len(self.states.published)
-        with at("prior"):
-            uniform = [1 / self.width] * self.width
-            self.prior = distribution(
-                uniform if spec.prior is None else spec.prior, self.states.published
-            )
-            if not self.prior.all():
-                raise UserError("every state needs a prior above 0")
+        self.prior = prior_of(spec.prior, self.states.published)
 
     def parse(self, value: object) -> list[float]:
         if not isinstance(value, dict | list) and word(value) in MISSING_WORDS:
