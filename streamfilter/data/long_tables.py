@@ -107,7 +107,9 @@ def _of_home_assistant(
         v._replace(value=v.value or "unknown")
         for v in _values(table, options, changed, None, entity_id, state)
     ]
-    for attribute in set(table.names) - {entity_id, state, changed}:
+    # Beside a thermostat's `current_temperature`, its `temperature` is only the target.
+    targets = {name.removeprefix("current_") for name in table.names if name.startswith("current_")}
+    for attribute in sorted(set(table.names) - {entity_id, state, changed} - targets):
         own = _values(table, options, changed, None, entity_id, attribute)
         values += [v._replace(name=f"{v.name}_{attribute}") for v in own if v.value != EMPTY]
     wanted = [*sensors, *filter(None, [options.label])]

@@ -11,6 +11,8 @@ from streamfilter.engine.layout import Layout, dtype_of
 from streamfilter.engine.runs import SPARE_PLACES
 from streamfilter.hmm.jit import Ints
 
+MANY = 2**16
+
 
 class Entities:
     def __init__(self, layout: Layout) -> None:
@@ -66,7 +68,8 @@ class Entities:
 
     def extend_to(self, length: int) -> None:
         if length > self.capacity:
-            self.capacity = max(length, 4 * self.capacity)  # untouched pages cost nothing
+            # Pages cost nothing until they are touched, but the allocator keeps those that were.
+            self.capacity = max(length, self.capacity * (2 if self.capacity < MANY else 4))
             self.rows.make_room(self.capacity)
             for key, old in self.arrays.items():
                 self.add_array(key, *old.shape[1:], dtype=old.dtype)

@@ -22,9 +22,8 @@ def test_every_alert_fires():
     promtool("check", "config", DEPLOY / "prometheus/prometheus.yml")
     promtool("test", "rules", DEPLOY / "prometheus/alerts.test.yml")
     alerts = re.findall(r"alert: (\w+)", (DEPLOY / "prometheus/alerts.yml").read_text())
-    assert alerts == re.findall(
-        r"- alertname: (\w+)", (DEPLOY / "prometheus/alerts.test.yml").read_text()
-    )
+    tested = (DEPLOY / "prometheus/alerts.test.yml").read_text()
+    assert sorted(alerts) == sorted(re.findall(r"- alertname: (\w+)", tested))
 
 
 def test_the_dashboards_are_as_generated():

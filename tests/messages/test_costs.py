@@ -58,8 +58,8 @@ def test_check_gives_the_cost_and_a_config_that_cannot_fit_is_refused(run, monke
         )
         return run("check", "c.yaml", status=status)
 
-    assert "Each entity takes about 2.1 MB of memory, and there may be 177 of them" in check()
-    assert "filters.f: needs 2.1 GB for 512 entities" in check(2, max_entities=512)
+    assert "Each entity takes about 3.1 MB of memory, and there may be 117 of them" in check()
+    assert "filters.f: needs 3.2 GB for 512 entities" in check(2, max_entities=512)
 
 
 def test_the_reckoning_covers_what_entities_really_take():
