@@ -1,5 +1,5 @@
 # Is the dishwasher running, and for how much longer? From a Tasmota plug.
-# A load has finished when streamfilter/dishwasher/<plug>/state goes from washing to idle.
+# A load has finished when streamfilter/dishwasher/<plug>/change says that it went from washing to idle.
 broker: mqtt://localhost:1883
 filters:
   dishwasher:

@@ -1,5 +1,5 @@
 # Is the dryer running, and for how much longer? From a Tasmota plug.
-# A load has finished when streamfilter/dryer/<plug>/state goes from drying to idle.
+# A load has finished when streamfilter/dryer/<plug>/change says that it went from drying to idle.
 broker: mqtt://localhost:1883
 filters:
   dryer:

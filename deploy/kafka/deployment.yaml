@@ -19,7 +19,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: streamfilter
-          image: streamfilter:0.1.0-kafka  # built with --build-arg EXTRAS=[kafka]
+          image: streamfilter:0.2.0-kafka  # built with --build-arg EXTRAS=[kafka]
           args: [kafka, /etc/streamfilter/streamfilter.yaml]
           ports: [{name: http, containerPort: 9464}]
           envFrom: [{secretRef: {name: streamfilter-kafka, optional: true}}]

@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: streamfilter
-          image: streamfilter:0.1.0  # built from deploy/Dockerfile and pushed to your registry
+          image: streamfilter:0.2.0  # built from deploy/Dockerfile and pushed to your registry
           args: [run, /etc/streamfilter/streamfilter.yaml]
           ports: [{name: http, containerPort: 9464}]
           envFrom: [{secretRef: {name: streamfilter, optional: true}}]

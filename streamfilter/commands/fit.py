@@ -58,6 +58,10 @@ def _fit(options: Namespace) -> None:
         ):
             raise UserError("the model has a `step`, so name the column of times with --time")
         document = fit(table, said, request)
+    is_in_place = options.as_config and options.output.exists()
+    if is_in_place and document["fit"].get("kept_start"):
+        print(*verdict(document["fit"]), f"Left {options.output} as it is.", sep="\n")
+        return
     if subject and subject.plan and options.as_config:
         write_config(options.model, subject.plan.name, document, options.output)
     else:

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -55,6 +56,14 @@ def _or_exit(change: Callable[P, None]) -> Callable[P, None]:
     return guarded
 
 
+def _compile(config: Config) -> None:
+    notice = threading.Timer(1.5, log.info, ["compiling, which is done once and takes a while"])
+    notice.start()
+    for plan in config.plans.values():
+        warm_up(plan)
+    notice.cancel()
+
+
 class Daemon:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
@@ -72,8 +81,7 @@ class Daemon:
         self.connector = Connector(config.broker, login, self.session, store.subscriptions)
         self._saver = Saver(store, self._writer, self.pipeline, self.connector, self.now)
         self._own_status = OwnStatus(self.connector)
-        for plan in config.plans.values():
-            warm_up(plan)
+        _compile(config)
         self._adopt(config, store.heard_until)
         started, _ = self._clock.read()
         if (behind := store.heard_until - started) > LEAST_STEP:
@@ -187,8 +195,7 @@ class Daemon:
         for key in ("broker", "http", "http_hosts", "store", "prefix"):
             if getattr(config, key) != getattr(self.config, key):
                 raise UserError("changing it needs a restart", key)
-        for plan in config.plans.values():
-            warm_up(plan)
+        _compile(config)
         return config
 
     @_or_exit

@@ -133,8 +133,9 @@ def _check_sensors_of(signals: Sequence[Signal], sensors: Sequence[Sensor]) -> N
     for sensor in sensors:
         names = [name for name in sensor.names if name in sorts]
         with at("sensors", sensor.name):
-            if names and names == sensor.names and (sensor.spec.hold or sensor.spec.reduce):
-                raise UserError("scores a signal, so `hold` and `reduce` belong to its source")
+            for key in ("hold", "reduce", "range", "missing_values"):
+                if names and names == sensor.names and getattr(sensor.spec, key):
+                    raise UserError(f"scores a signal, so `{key}` belongs to its source")
             for name in names:
                 fits = sort_of(sensor) in (sorts[name], Sort.NUMBER)
                 if not fits or sensor.width > len(sensor.names):

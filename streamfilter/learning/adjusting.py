@@ -5,7 +5,7 @@ turn a few of START's knobs, against the pull of what START said of all the othe
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -27,10 +27,10 @@ from streamfilter.offline.evaluate import losses
 log = logging.getLogger(__name__)
 
 MANY = 0.2  # of the steps have a label
-ENOUGH = 0.5
+ENOUGH = 0.5  # the chance at which a label is met
 PULL = 40  # what START said of all other steps counts as much as this many labels
 STIFFNESS = 0.05  # the cost, in labels' log loss, of turning a knob by a factor of e
-TURNS = (1.0, -1.0, 0.4, -0.4)
+FIRST_TURNS, TURNS = (1.0, -1.0, 2.0, -2.0), (1.0, -1.0, 0.4, -0.4)
 MOST_WORK = 3_000_000  # steps times states, in each try
 Knobs = tuple[float, ...]
 
@@ -61,13 +61,18 @@ def _turned(start: Hmm, data: Sequences) -> Choice:
     def outcome(knobs: Knobs) -> tuple[Floats, float]:
         """The chance that each label is given, and the cost of the change."""
         beliefs = start.by_group(filtered(_with_knobs(start, knobs), unlabelled).beliefs)
-        departure = losses(beliefs[others, said]).sum() / max(len(others), 1)
+        # Bounded, for the steps that look like the corrected ones must be free to change.
+        departure = (1 - beliefs[others, said]).sum() / max(len(others), 1)
         return beliefs[known, truth], PULL * departure + STIFFNESS * np.square(knobs).sum()
 
     def best_for(chosen: Flags) -> Knobs:
+        if not chosen.any():
+            return still
+
         def cost(knobs: Knobs) -> float:
             chances, change = outcome(knobs)
-            return float((weights * _shortfall(chances))[chosen].sum() + change)
+            usual = np.average(_shortfall(chances[chosen]), weights=weights[chosen])
+            return float(usual * weights.sum() + change)  # half of them pull as hard as all
 
         return _descend(still, cost)
 
@@ -76,17 +81,23 @@ def _turned(start: Hmm, data: Sequences) -> Choice:
     tried = np.where(is_later, outcome(best_for(~is_later))[0], outcome(best_for(is_later))[0])
     before, after = (np.average(losses(x), weights=weights) for x in (outcome(still)[0], tried))
     log.info("tried it on each half of the labels, after learning from the other")
-    if after > 0.8 * before - 0.05:
-        return Choice(
-            start, "START as it is, as the labels ask for no clear change", before, None, before
-        )
+    is_given = data.labels[known] >= 0
+    met, now_met = ((x[is_given] >= ENOUGH).mean() for x in (outcome(still)[0], tried))
+    if after > 0.8 * before - 0.05 or now_met <= met:
+        what = f"START as it is, which meets {met:.0%} of the labels; no change was clearly better"
+        return Choice(start, what, before, None, before)
     model = _with_knobs(start, best_for(np.ones(len(known), np.bool_)))
-    return Choice(model, "START, with its dwells and sensors adjusted", after, None, before)
+    what = f"START with other dwells and sensors, which meets {now_met:.0%} of held-out labels"
+    return Choice(model, f"{what}, not {met:.0%}", after, None, before)
 
 
 def _shortfall(chances: Floats) -> Floats:
-    """A correction asks for the right state, not for certainty; and some ask the impossible."""
-    return np.log1p(np.maximum(losses(chances / ENOUGH), 0))
+    """A correction asks for the right state, not for certainty; and some ask the impossible.
+
+    Being less sure of the wrong state earns little, though enough to show which way to turn.
+    """
+    unmet = np.maximum(1 - chances / ENOUGH, 0)
+    return unmet + 0.3 * np.log1p(np.maximum(losses(chances / ENOUGH), 0))
 
 
 def _around_labels(data: Sequences, most: int) -> Sequences:
@@ -117,11 +128,16 @@ def _spread_out(data: Sequences, said: Ints, most: int) -> tuple[Ints, Floats]:
 
 
 def _descend(knobs: Knobs, loss: Callable[[Knobs], float]) -> Knobs:
+    """The one knob that does most goes first, or small gains from the others would lead astray."""
+
+    def turned(i: int, turns: Sequence[float]) -> list[Knobs]:
+        return [(*knobs[:i], round(knobs[i] + turn, 1), *knobs[i + 1 :]) for turn in turns]
+
+    knobs = min([knobs, *(k for i in range(len(knobs)) for k in turned(i, FIRST_TURNS))], key=loss)
     for _ in range(4):
         before = knobs
         for i in range(len(knobs)):
-            options = [(*knobs[:i], round(knobs[i] + turn, 1), *knobs[i + 1 :]) for turn in TURNS]
-            knobs = min([knobs, *options], key=loss)
+            knobs = min([knobs, *turned(i, TURNS)], key=loss)
         if loss(knobs) > 0.98 * loss(before):
             break
     return knobs

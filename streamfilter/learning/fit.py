@@ -142,7 +142,10 @@ def _judged(choice: Choice, steps: Sequences, request: Request) -> dict[str, Any
             raise UserError(f"{problem}. To have it all the same, add --force")
         log.warning("%s", problem)
     scores = {"held_out": loss, "constant": constant, "start": choice.start_loss}
-    record = {f"{key}_log_loss": round(float(x), 4) for key, x in scores.items() if x is not None}
+    record: dict[str, Any] = {
+        f"{key}_log_loss": round(float(x), 4) for key, x in scores.items() if x is not None
+    }
+    record |= {"kept_start": True} if choice.model is request.start else {}
     labelled = int(np.count_nonzero(np.array(steps.labels) >= 0))
     return _finished(choice.model, steps, labelled_steps=labelled, chose=choice.what, **record)
 
@@ -159,7 +162,8 @@ def _finished(model: Hmm, data: Sequences, **record: Any) -> dict[str, Any]:
 
 def verdict(record: dict[str, Any]) -> list[str]:
     """What a labelled fit chose, and how well that does."""
-    lines = [f"It chose {record['chose']}."] if "chose" in record else []
+    lines = ["START is the model that it began with."] * ("start_log_loss" in record)
+    lines += [f"It chose {record['chose']}."] if "chose" in record else []
     names = {"held_out": "the new model", "start": "START", "constant": "a constant"}
     scores = [
         f"{record[key]:.3f} for {name}"

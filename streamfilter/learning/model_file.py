@@ -1,5 +1,6 @@
 """Writing a model for people to read."""
 
+import logging
 import math
 import shutil
 from functools import partial
@@ -14,6 +15,8 @@ from streamfilter.errors import UserError, in_file
 from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.moves import parse_stay, spell_stay
+
+log = logging.getLogger(__name__)
 
 _EXACT = ("bins", "if", "range", "trees")  # given, not learned
 
@@ -77,7 +80,12 @@ def write_config(start: Path, name: str, model: dict[str, Any], path: Path) -> N
     config = yaml.load(start)
     filters = next(part for key, part in config.items() if str(key).lower() == "filters")
     entry = next(part for key, part in filters.items() if str(key) == name)
-    entry[next(key for key in entry if str(key).lower() == "model")] = _styled(model)
+    key = next(key for key in entry if str(key).lower() == "model")
+    if (anchor := getattr(entry[key], "anchor", None)) and anchor.value:
+        log.warning(
+            "whatever used *%s keeps the old model, which is now written there", anchor.value
+        )
+    entry[key] = _styled(model)
     _write(yaml, config, path, start)
 
 

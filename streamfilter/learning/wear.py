@@ -27,6 +27,8 @@ STAGES = 40
 LIVES_IN_A_BRANCH, MOST_BRANCHES = 15, 3
 WEIGHTS = (1, 0.6, 0.35, 0.2, 0.1, 0.05, 0.02)
 FOLDS = 3
+MARGIN = 3  # times the range of the data
+FALSE_ALARM = 1e-6  # the chance, in each step, that a failure turns out to be none
 
 
 def wear_model(blank: Hmm, data: Sequences) -> Hmm:
@@ -35,6 +37,8 @@ def wear_model(blank: Hmm, data: Sequences) -> Hmm:
     if len(lengths) < 2 or lengths.min() < 2:
         raise UserError("needs at least two entities, each with two rows or more; see --entity")
     readings = numeric_readings(blank, data.values)
+    for name, reading in readings.items():
+        reading["range"] = _believable(data.values[:, blank.columns[name]])
     first = int(np.clip(np.median(lengths) * 0.15, 1, max(lengths.min() // 3, 1)))
     signals = {RISE.format(name): {"baseline": name, "first": first} for name in readings}
     size = len(readings)
@@ -47,6 +51,15 @@ def wear_model(blank: Hmm, data: Sequences) -> Hmm:
         "sensors": {"wear": sensor | {"covariance": [np.eye(size)]}},
     }
     return Hmm.from_document(document | step_of(blank))
+
+
+def _believable(values: Floats) -> list[float]:
+    """A value far beyond all that was seen, in life or at failure, is a faulty sensor's."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = MARGIN * (high - low)
+    return [
+        round(float(end), 2 - int(np.log10(margin) // 1)) for end in (low - margin, high + margin)
+    ]
 
 
 def learn_wear(shape: Hmm, data: Sequences) -> Hmm:
@@ -85,6 +98,7 @@ def _learned(shape: Hmm, lives: list[Floats]) -> Hmm:
     moves = np.block([[inner, endings[:, None]], [np.zeros(len(inner)), 1]])
     initial = np.zeros(len(states))
     initial[firsts] = normalised(np.array([len(kind) for kind in kinds], np.float64))
+    moves[-1] = (1 - FALSE_ALARM) * moves[-1] + FALSE_ALARM * initial
     last_rows = np.array([life[-1] for life in lives])
     weights = [branch.weights for branch in learned] + [np.ones((len(lives), 1))]
     values = np.vstack([*(branch.values for branch in learned), last_rows])

@@ -30,7 +30,7 @@ class Pipeline:
         self.filters: dict[str, Filter] = {}
         self.deaf_since = math.inf
         self._send, self._early = send, early
-        self.births = Births()
+        self.births, self.router = Births(), Router([])
         self._feeders: dict[str, Feeder] = {}
         self._now = 0.0  # the latest time that it has been given
         self._backlog_ended: float | None = None
@@ -53,7 +53,12 @@ class Pipeline:
                     name = source.upstream.filter
                     feeder = self._feeders.get(name) or Feeder(self.filters[name])
                     self._feeders.setdefault(name, feeder).feeds.append(Feed(source, new))
+        counted = {reader.purpose: reader for reader in self.router.readers}
         self.router = Router(((f.plan, f.inbox) for f in self.filters.values()), self.births)
+        for reader in self.router.readers:
+            if same := counted.get(reader.purpose):
+                reader.matched, reader.ignored = same.matched, same.ignored
+                reader.last_ignored = same.last_ignored
         width = sum((4 + f.plan.model.width) * len(f.plan.inputs) for f in self.filters.values())
         self._messages_at_once = VALUES_AT_ONCE // width + 1
         self._tell_of_hearing()

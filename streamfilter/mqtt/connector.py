@@ -147,7 +147,8 @@ class Connector:
             self._plan_subscriptions()
         self.connections += 1
         kind = "resumed the session" if link.terms.session_present else "began a new session"
-        log.info("connected to %s with MQTT %s and %s", self.broker, version, kind)
+        name = self.login.client_id
+        log.info("connected to %s as %s with MQTT %s and %s", self.broker, name, version, kind)
         if not link.terms.retain_available:
             log.warning(
                 "the broker retains nothing, so a new subscriber sees no state until it changes"

@@ -146,7 +146,19 @@ def _notes(model: Hmm) -> Iterator[str]:
                 f"{sensor.name} has a probability of exactly 0 or 1: it can never be "
                 f"{', or '.join(certainties[:4])}, so one faulty reading rules that state out"
             )
-        if is_final and sensor.tag in ("gaussian", "multigaussian", "mixture") and not sensor.range:
-            yield f"give {sensor.name} a `range`, or one wild value may lead to a final state"
+        if is_final and sensor.tag in ("gaussian", "multigaussian", "mixture"):
+            for name in _without_range(model, sensor)[:MOST_STATES]:
+                yield f"give {name} a `range`, or one wild value may lead to a final state"
         if len(states) > 1 and sensor.tells_nothing():
             yield f"{sensor.name} is the same in every state, so it tells them nothing"
+
+
+def _without_range(model: Hmm, sensor: Sensor) -> list[str]:
+    """What receives the values that it scores."""
+    sources, found = {signal.name: signal.source for signal in model.context.signals}, []
+    for name in sensor.names:
+        while name in sources:
+            name = sources[name]
+        if name and not model.channels[name].sensor.range:
+            found.append(model.channels[name].sensor.name)
+    return list(dict.fromkeys(found))

@@ -126,7 +126,10 @@ class Store:
             assert self._keys
             self._journals[name] = Journal(name, engine.entities, self._keys, None)
             if old:
-                log.info("%s has changed; carrying over %d entities", name, len(engine.entities))
+                size = len(engine.entities)
+                log.info(
+                    "%s has other states, sensors or settings; %d entities carry over", name, size
+                )
         for loss in losses:
             log.warning("%s: could not carry over %s", name, loss)
         topics, before = (

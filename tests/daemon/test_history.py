@@ -70,6 +70,9 @@ def test_corrections_set_the_state_and_label_the_past(broker, client, launch, tm
     rows = json_lines((tmp_path / "past.jsonl").read_text())
     assert [row["label"] for row in rows if "label" in row] == ["empty", "empty", "occupied"]
     assert "for START" in cli("fit", daemon.path, "-o", tmp_path / "better.yaml").stdout
+    typed = daemon.path.read_text()
+    assert "Left" in cli("fit", daemon.path, "--as-config", "-o", daemon.path).stdout
+    assert daemon.path.read_text() == typed
     assert Model.load(tmp_path / "better.yaml").states == ["empty", "occupied"]
 
 

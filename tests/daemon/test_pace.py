@@ -5,7 +5,7 @@ import time
 import mqtt5
 import pytest
 
-from tests.support.models import config
+from tests.support.models import UMBRELLA_INPUT, config
 from tests.support.processes import cli
 from tests.support.scripted import ScriptedBroker
 
@@ -65,3 +65,31 @@ def test_a_message_that_no_input_uses_is_acknowledged_without_a_write(script, da
         script.deliver(packet_id, b"")
         assert script.expect(mqtt5.PubAckPacket).packet_id == packet_id
     assert files() == before
+
+
+def test_what_waits_is_not_acknowledged_with_a_later_message_that_needs_no_sync(script, daemon):
+    for packet_id, payload in ((2, b"true"), (3, b"")):
+        script.deliver(packet_id, payload)
+        script.drain(0.2)
+    assert script.acknowledged == [1]
+
+
+def test_a_message_that_changed_nothing_is_not_taken_again_after_a_later_one(script, launch):
+    inputs = [UMBRELLA_INPUT, {"topic": "up/{entity}", "availability": ["umbrella"]}]
+    daemon = launch(config(script.url, "5", inputs=inputs), ready=False)
+
+    def say(word, packet_id, duplicate=False):
+        keys = {"qos": mqtt5.QoS(1), "packet_id": packet_id, "duplicate": duplicate}
+        script.send(mqtt5.PublishPacket("up/e", word, **keys))
+        script.expect(mqtt5.PubAckPacket)
+
+    script.accept(receive_max=2)
+    script.deliver(1)
+    script.expect(mqtt5.PubAckPacket)
+    for is_again in (False, True):
+        say(b"online", 2, is_again)
+        say(b"offline", 3, is_again)
+        assert daemon.api("/f/e")["state"] == "unknown"
+        daemon.kill()
+        daemon.start()
+        script.accept(session_present=True, receive_max=2)

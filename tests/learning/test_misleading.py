@@ -84,3 +84,24 @@ def test_twenty_labels_mend_a_model_or_leave_it_alone(seed, corrects):
     labelled = table.assign(truth=table["truth"].where(table.index.isin(chosen)))
     after = wrong_minutes(Model.learn(labelled, model=preset, label="truth"), table).sum()
     assert after <= is_wrong.sum() * (0.5 if corrects else 1)
+
+
+def test_corrections_long_after_the_timeout_are_met():
+    preset, rows = Model.load(ROOT / "config/flat.yaml", "rooms"), []
+    for visit in T0 + 4 * 3600 * np.arange(20):
+        for stir in visit + 2100 * np.arange(4):
+            rows += [(stir, True, None), (stir + 90, False, None)]
+        rows.append((visit + 1500, np.nan, "occupied"))
+    table = pd.DataFrame(rows, columns=["time", "motion", "truth"]).sort_values("time")
+    learned = Model.learn(table, model=preset, label="truth")
+    assert [m.evaluate(table, "truth")["accuracy"] for m in (preset, learned)] == [0, 1]
+
+
+@pytest.mark.parametrize("wild", [32767, 125])
+def test_one_wild_value_does_not_fail_a_machine_for_good(random, wild):
+    lives = range(100, 160, 5)
+    heat = np.concatenate([np.linspace(0, 3, n) ** 2 + random.normal(100, 1, n) for n in lives])
+    model = Model.learn({"entity": np.repeat(lives, lives), "heat": heat}, wear=True)
+    young = random.normal(100, 1, 60)
+    young[30] = wild
+    assert model.filter({"heat": young})[-1, model.states.index("working")] > 0.9

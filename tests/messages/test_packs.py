@@ -191,3 +191,20 @@ def test_a_backlog_over_the_hour_that_repeats():
     backlog = [("in/e", {"t": f"2026-10-25T02:{m}:00", "temp": 1}, False) for m in ("00", "30") * 2]
     times = [belief["time"] for belief in bench.send_all(backlog, 1_792_910_000)]
     assert times == [1_792_886_400 + 1800 * i for i in range(4)]
+
+
+def test_a_newer_senml_is_rejected():
+    bench = Bench(plan(MODEL, [{"topic": "in/{entity}", "format": "senml"}]))
+    assert (bench.send("in/e", [{"bver": 11, "n": "temp", "v": 1}]), bench.problems) == (
+        [],
+        ["json"],
+    )
+
+
+@pytest.mark.parametrize("may_ask", [False, True])
+def test_a_rebirth_is_asked_for_only_if_allowed_and_once_a_minute(may_ask):
+    bench = Bench(plan(MODEL, [SPARK | {"rebirth": may_ask}]))
+    for second in (0, 30, 61):
+        bench.send("spBv1.0/plant/DDATA/n/d", data(metric(1, name=None, alias=7)), T0 + second)
+    asked = [topic for topic, _ in bench.pipeline.births.requests]
+    assert (asked, bench.problems) == (["spBv1.0/plant/NCMD/n"] * 2 * may_ask, ["alias"] * 3)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamfilter.messages.decoding.payloads import MAX_DEPTH, MAX_PAYLOAD
-from tests.support.models import T0, UMBRELLA, Bench, plan, shares
+from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan, shares
 
 MODEL = UMBRELLA | {
     "sensors": UMBRELLA["sensors"]
@@ -191,3 +191,24 @@ def test_many_messages_are_read_as_each_alone(odd):
     together, alone = (Bench(plan(inputs=[{"topic": "in/{entity}", "time": "t"}])) for _ in "ab")
     assert together.send_all(sent) == [b for each in sent for b in alone.send_all([each])]
     assert together.problems == alone.problems
+
+
+def test_an_inputs_counts_outlast_a_reload():
+    bench = Bench(plan())
+    bench.send("in/e", {"umbrella": True})
+    bench.pipeline.load([(plan(), bench.engine)])
+    assert [reader.matched for reader in bench.pipeline.router.readers] == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "qos", "retained"), [("e" * 257, 1, False), ("e", 0, False), ("e", 1, True)]
+)
+def test_many_messages_keep_their_flags_and_limits(name, qos, retained):
+    sent = [(f"in/{name}", {"motion": i % 2 == 0}, retained) for i in range(40)]
+    together, alone = Bench(plan(ROOM)), Bench(plan(ROOM))
+    assert together.send_all(sent, qos=qos) == [
+        b for m in sent for b in alone.send_all([m], qos=qos)
+    ]
+    assert together.problems == alone.problems
+    holds = [bench.engine.entities.used("holds").tobytes() for bench in (together, alone)]
+    assert holds[0] == holds[1]

@@ -1,7 +1,8 @@
 from contextlib import closing
+from unittest.mock import Mock
 
 from streamfilter.store.database import Database
-from streamfilter.store.held import path_of
+from streamfilter.store.held import Held, path_of
 from streamfilter.store.rows import delete, put
 
 
@@ -31,3 +32,10 @@ def test_what_has_been_committed_is_not_applied_again(tmp_path):
     with closing(holding(tmp_path / "store.db", put("uncleared", "a", None))) as database:
         database.write([*database.held.take(), delete("uncleared", "a")])
     assert topics(tmp_path / "store.db") == []
+
+
+def test_a_sync_that_fails_is_not_taken_for_one(tmp_path, monkeypatch):
+    with closing(holding(tmp_path / "store.db", put("uncleared", "a", None))) as database:
+        assert database.sync_held()
+        monkeypatch.setattr(Held, "sync", Mock(side_effect=OSError))
+        assert not database.sync_held()

@@ -33,6 +33,7 @@ class Reader:
         self._absent = [ABSENT] * model.width
         self._pack = struct.Struct(f"{model.width}d").pack
         self._shortcut = make_shortcut(source, self._fields, model.width)
+        self.purpose = source.pattern.text, *paths.items()  # by which its counts outlast a reload
         self.matched = self.ignored = 0
         self.last_ignored = "", b""
         self._repeated_hours = repeated_hours(source.zone) if source.time else set()
