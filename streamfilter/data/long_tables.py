@@ -76,11 +76,20 @@ def _values(
     for chunk in table.chunks():
         with located(chunk, time):
             stamps = dates.parse(chunk.column(time)).tolist()
-        entities = chunk.column(entity) if entity else [""] * len(stamps)
+        entities = map(_stripped, chunk.column(entity)) if entity else [""] * len(stamps)
         found += map(
-            Value, stamps, chunk.lines, entities, map(str, chunk.column(name)), chunk.column(value)
+            Value,
+            stamps,
+            chunk.lines,
+            entities,
+            (str(cell).strip() for cell in chunk.column(name)),
+            chunk.column(value),
         )
     return found
+
+
+def _stripped(cell: Any) -> Any:
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def _wide(values: Iterable[Value], time: str, entity: str | None, *, is_history: bool) -> Table:
@@ -94,6 +103,7 @@ def _wide(values: Iterable[Value], time: str, entity: str | None, *, is_history:
         )
         lines[each.name][places.setdefault(key, len(places))] = each.line
     columns = {name: [row.get(name, EMPTY) for row in rows.values()] for name in lines}
+    lines[entity or time] = {row: line for own in lines.values() for row, line in own.items()}
     columns[time] = [moment / SECOND for moment, *_ in rows]
     columns |= {entity: [owner for _, owner, _ in rows]} if entity else {}
     return in_memory(columns, is_history=is_history, lines=lines)

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ TIME_NAMES = ("time", "timestamp", "datetime", "ts", "date", "_time")
 # In a recording, this column marks the rows that are not plain readings.
 EVENT_COLUMN = "_event"
 RETAINED = "retained"
+MOST_COMPARED = 1000  # names of entities; more than that were not typed
 # After these comes `set` with each state.
 _MARKS = ("reading", "offline", "online", "gap", "resume", "reset", RETAINED)
 _KINDS = np.array([Kind.READING if m == RETAINED else Kind[m.upper()] for m in (*_MARKS, "set")])
@@ -91,6 +93,7 @@ class Source:
         self._date = table.find("date")
         self.columns = self._match_sensors()
         self.names: dict[str, int] = {}
+        self._spellings: dict[str, str] = {}
 
     def _match_sensors(self) -> dict[str, str]:
         table, channels = self.table, self.model.channels
@@ -180,12 +183,20 @@ class Source:
             name = unguarded(cell.strip()) if isinstance(cell, str) else word(cell)
             if not name or cell is None:
                 raise BadValue("the entity's name is empty")
+            if name not in self.names and len(self._spellings) < MOST_COMPARED:
+                self._warn_of_a_twin(name)
             return self.names.setdefault(name, len(self.names))
 
         if self.entity:
             return convert_each(code, chunk.column(self.entity)).astype(np.int64)
         code(self.options.default_entity)
         return np.zeros(len(chunk.lines), np.int64)
+
+    def _warn_of_a_twin(self, name: str) -> None:
+        """They stay apart, as they would in topics."""
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (twin := self._spellings.setdefault(plain, name)) != name:
+            log.warning("%a and %a are two entities; if they are one, spell them alike", twin, name)
 
 
 def count_off(entities: Ints, counts: Counter[int]) -> Floats:

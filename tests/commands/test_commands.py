@@ -70,9 +70,12 @@ def test_a_recording_replays_to_the_live_beliefs(broker, client, launch, stack, 
     for second, reading in enumerate(readings):
         client.send("in/=1,2", reading | {"t": 1.7e9 + 25.125 * second})
     live = [client.belief("f/=1,2") for _ in readings]
-    eventually(lambda: path.read_text().count("=1,2") == len(readings))
+    client.send("streamfilter/f/=1,2/set", "empty")
+    corrected = client.belief("f/=1,2")
+    eventually(lambda: path.read_text().count("=1,2") == len(readings) + 1)
     assert recorder.stop() == 0
-    assert json_lines(cli("replay", daemon.path, path).stdout) == live
+    *replayed, last = json_lines(cli("replay", daemon.path, path).stdout)
+    assert (replayed, last["belief"]) == (live, corrected["belief"])
     assert ending != "csv" or '"\'=1,2"' in path.read_text()
 
 

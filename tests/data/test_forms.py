@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -123,3 +125,27 @@ def test_parquet_as_pandas_writes_it(run, expected, compression, zone):
     typed = TABLE.assign(time=times).astype({"entity": "category", "power": "float32"})
     typed.to_parquet("data.parquet", compression=compression)
     assert run("replay", "c.yaml", "data.parquet") == expected
+
+
+def test_entities_in_a_long_table_are_trimmed_and_their_line_is_named(run, expected):
+    LONG.assign(entity=LONG["entity"] + np.where(LONG["sensor"] == "power", " ", "")).to_csv(
+        "long.csv"
+    )
+    assert run("replay", "c.yaml", "long.csv") == expected
+    LONG.assign(entity=LONG["entity"].where(LONG.index != 3)).to_csv("long.csv")
+    assert "line 5, column 'entity'" in run("replay", "c.yaml", "long.csv", status=2)
+
+
+def test_names_that_differ_only_in_case_are_pointed_out(run, expected, caplog):
+    TABLE.assign(entity=["Hall", "hall"] * 3).to_csv("twins.csv")
+    run("replay", "c.yaml", "twins.csv")
+    assert "'Hall' and 'hall' are two entities" in caplog.text
+
+
+def test_a_plot_of_one_entity_and_a_range_of_dates(run, expected):
+    span = "--from", "2026-03-10T08:02", "--to", "2026-03-10T08:04"
+    command = "replay", "c.yaml", "clean.csv", "--plot", "p.svg", "--plot-entity"
+    assert run(*command, "café", *span) == expected
+    labels = re.findall(r"<!-- (.*?) -->", Path("p.svg").read_text())
+    assert ("café" in labels, "08:03" in labels, "08:05" in labels) == (True, True, False)
+    assert "did you mean 'hall'" in run(*command, "hal", status=2)
