@@ -21,6 +21,7 @@ CHUNK_ROWS = 16384
 EMPTY = ""  # a cell with nothing in it, in a table of any kind
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 HISTORY_COLUMNS = ("entity_id", "state", "last_changed")
+_LONG_COLUMNS = ("sensor", "field", "metric", "variable", "value")  # whose cells name sensors too
 
 
 class Chunk(NamedTuple):
@@ -85,7 +86,7 @@ def open_table(path: Path, wanted: list[str], columns: list[str] | None) -> Tabl
         return _parquet(path)
     if path.suffix.lower() in JSON_ENDINGS or start.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{":
         return _json_lines(path)
-    spellings = {_bare(name) for name in (*wanted, *HISTORY_COLUMNS, "_field", "_value")}
+    spellings = {_bare(name) for name in (*wanted, *HISTORY_COLUMNS, *_LONG_COLUMNS)}
     layout = find_layout(path, lambda name: _bare(name) in spellings, columns)
 
     def chunks() -> Iterator[Chunk]:
