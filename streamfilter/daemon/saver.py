@@ -68,7 +68,7 @@ class Saver:
         self.pace.note_save()
         receipt, count = session.receipt().after(self._owed), self._unsaved
         writes, has_changes = self._collect(receipt, heard_until)
-        self._owed = receipt if self._owed or (has_changes and receipt.ids) else None
+        self._owed = receipt if self._owed or (has_changes and receipt.group) else None
         must_commit = (writes and not held.add(writes)) or (at_once and held.writes)
         if must_commit or store.unsent.is_due or (self._owed and not self.pace.can_wait()):
             await (self._writer.commit() if must_commit else self._writer.sync())

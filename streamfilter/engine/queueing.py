@@ -134,8 +134,9 @@ def _enqueue(
     cursor.stage, cursor.node, cursor.is_settling = Stage.TAKE, queue.youngest, False
     if line.begun and cursor.time < line.newest:
         queue.lateness = max(HEADROOM * (line.newest - cursor.time), FADING * queue.lateness)
-        is_behind = queue.trailing and pool.events[queue.trailing].stamp <= cursor.time
-        if not (is_behind and lines.timelines[head + TRAILING].begun):
+        # The copy is not stored, and without it `trailing` is a node of some earlier pool.
+        has_copy = lines.timelines[head + TRAILING].begun and queue.trailing
+        if not has_copy or pool.events[queue.trailing].stamp > cursor.time:
             timeline.copy_entity(lines, runs, head + SETTLED, head + TRAILING)
             queue.trailing = 0
         cursor.stage = Stage.TRAIL

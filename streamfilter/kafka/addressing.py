@@ -42,3 +42,4 @@ def receive_addressed(pipeline: Pipeline, addressed: Iterable[Addressed]) -> Non
             pipeline.update()
             pipeline.filters[command.filter].obey(command, each.arrival)
     pipeline.update()
+    pipeline.router.trim(0)

@@ -49,6 +49,9 @@ class Connector:
         self.connections = 0
         self._asked: list[str] = []
         self._wanted: dict[str, int | None] = {}  # to its subscription id, if it needs one
+        self._planned: list[str] = []  # the same, as of the last plan
+        self._earlier: list[str] = []  # what was subscribed to before any was last dropped
+        self._refused: set[str] = set()
         self._has_ids = True
         self._optional: set[str] = set()
         self._wanted_changed = asyncio.Event()
@@ -62,9 +65,17 @@ class Connector:
 
     def _plan_subscriptions(self) -> None:
         wanted = merged(self._asked, widen=not self._has_ids)
-        self.subscribed = list(dict.fromkeys(self.subscribed + wanted))
+        if not set(wanted).issuperset(self.subscribed) and self._asked != self._planned:
+            self._earlier = self.subscribed
+        # One that is refused comes last, so that no copy is spare for its sake.
+        in_order = dict.fromkeys(self.subscribed + wanted)
+        self.subscribed, self._planned = (
+            sorted(in_order, key=self._refused.__contains__),
+            self._asked,
+        )
         ages = {name: age for age, name in enumerate(self.subscribed)}
-        overlaps = self.session.overlaps = Overlaps(sorted(wanted, key=ages.__getitem__))
+        overlaps = Overlaps(sorted(wanted, key=ages.__getitem__), self._earlier)
+        self.session.overlaps = overlaps
         self._wanted = {name: overlaps.ids.get(name) for name in wanted}
 
     async def run(self) -> None:
@@ -185,10 +196,10 @@ class Connector:
                 replies = zip(new, chain.from_iterable(filter(None, answers)), strict=False)
                 granted |= {name: wanted[name] for name, code in replies if self._check(name, code)}
                 granted = {name: granted[name] for name in wanted if name in granted}
-                # One that was refused is listed last again, so that no copy is spare for its sake.
-                gone = {*old, *new} - granted.keys()
+                self._refused, gone = set(new) - granted.keys(), set(old)
                 self.subscribed = [name for name in self.subscribed if name not in gone]
                 self._plan_subscriptions()
+                self.session.on_dirty()
                 if is_first:
                     self.session.outbox.retain(self.login.will_topic, b"online")
                     self.session.flush()

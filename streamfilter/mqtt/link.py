@@ -131,7 +131,7 @@ class Link(ABC):
     def _without_spares(self, batch: Batch, subscription_ids: Iterable[list[int]]) -> Batch:
         """A retained value may be for an input that is new, and does no harm twice."""
         overlaps = self.listener.overlaps
-        for i, ids in enumerate(subscription_ids) if overlaps.ids else ():
+        for i, ids in enumerate(subscription_ids) if overlaps else ():
             if not batch.retained[i] and overlaps.is_spare(batch.topics[i], ids):
                 batch.topics[i] = ""
         return batch

@@ -53,7 +53,7 @@ class Session:
         self.unacknowledged = 0
         self.heard_at = 0.0
         self.pings: deque[tuple[float, int]] = deque()  # when sent, and the group it proves
-        self.hearing, self._on_dirty = hearing, on_dirty
+        self.hearing, self.on_dirty = hearing, on_dirty
         self._unsent_bytes = 0  # at QoS 0, since the link was last free
         self._uncommitted: list[int] = []
         self._committed: list[int] = []
@@ -159,7 +159,7 @@ class Session:
         self.deliveries.on_connect(link.terms.session_present)
         self._committed_through = self._acknowledged_through = self.deliveries.closed_through
         self.hearing.on_open(has_backlog=link.terms.session_present)
-        self._on_dirty()
+        self.on_dirty()
         if self.paused:
             self._regulate()
 
@@ -191,7 +191,7 @@ class Session:
                 self._drop(
                     topic, f"the broker refused it with code {code:#x}; check its ACL and quota"
                 )
-        self._on_dirty()
+        self.on_dirty()
         self.flush()
 
     def on_pong(self) -> None:
@@ -204,7 +204,7 @@ class Session:
         if sent_at > max(self._delivered_at, self._acknowledged_at) and not self.unacknowledged:
             self.hearing.on_nothing_more(sent_at)
         if self.deliveries.prove(proven):
-            self._on_dirty()
+            self.on_dirty()
         if proven < self._acknowledged_through and not self.pings:
             self.ping()
             self.flush()

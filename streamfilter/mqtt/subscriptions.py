@@ -1,6 +1,6 @@
 """Subscriptions that overlap. A broker may send a copy for each, and only one must count."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -13,21 +13,30 @@ _END = None  # the key under which a branch has the subscription that ends there
 class Overlaps:
     """With MQTT 5, each copy says which subscription it is for. The oldest one's counts."""
 
-    def __init__(self, oldest_first: list[str]) -> None:
+    def __init__(self, oldest_first: Sequence[str], earlier: Sequence[str] = ()) -> None:
+        """A backlog may still have copies for those of `earlier` that have since been dropped."""
+        self._earlier = Overlaps(earlier) if earlier else None
+        self._staying = set(oldest_first).intersection(earlier)
         tree = _Tree(oldest_first)
         shared = [name for name in oldest_first if set(tree.overlapping(name)) - {name}]
         # Made of the name, so that it means the same in a backlog from an earlier run.
         self.ids = {name: crc32(name.encode()) % _LARGEST_ID + 1 for name in shared}
-        self._index = PatternIndex(
-            (Pattern(name), (age, self.ids[name])) for age, name in enumerate(shared)
-        )
+        self._index = PatternIndex((Pattern(name), (age, name)) for age, name in enumerate(shared))
         self._known = set(self.ids.values())
 
+    def __bool__(self) -> bool:
+        return bool(self.ids or self._earlier)
+
     def is_spare(self, topic: str, ids: list[int]) -> bool:
-        if not ids or not self._known.issuperset(ids):
+        levels = topic.split("/")
+        if ids and self._known.issuperset(ids):
+            matches = self._index.find(levels)
+            return bool(matches) and self.ids[min(matches)[1]] not in ids
+        if not (ids and self._earlier and self._earlier._known.issuperset(ids)):
             return False
-        matches = self._index.find(topic.split("/"))
-        return bool(matches) and min(matches)[1] not in ids
+        matches = self._earlier._index.find(levels)
+        staying = [self._earlier.ids[name] for _, name in sorted(matches) if name in self._staying]
+        return staying[0] not in ids if staying else self._earlier.is_spare(topic, ids)
 
 
 def merged(subscriptions: Iterable[str], *, widen: bool) -> list[str]:

@@ -1,10 +1,14 @@
 """Syncs are paced, and no promise is the worse for it."""
 
+import re
+import signal
 import time
+from contextlib import closing
 
 import mqtt5
 import pytest
 
+from streamfilter.store.store import Store
 from tests.support.models import UMBRELLA_INPUT, config
 from tests.support.processes import cli
 from tests.support.scripted import ScriptedBroker
@@ -93,3 +97,31 @@ def test_a_message_that_changed_nothing_is_not_taken_again_after_a_later_one(scr
         daemon.kill()
         daemon.start()
         script.accept(session_present=True, receive_max=2)
+
+
+def test_a_message_whose_link_is_lost_before_its_save_still_waits_for_a_sync(script, daemon):
+    def syncs():
+        return re.search(r"commit_seconds_count (.*)", daemon.get("/metrics")[1])[1]
+
+    before = syncs()
+    script.deliver(2, b"")
+    script.expect(mqtt5.PubAckPacket)
+    script.deliver(3)
+    script.accept(session_present=True)
+    script.deliver(3, duplicate=True)
+    script.expect(mqtt5.PubAckPacket)
+    assert syncs() != before
+
+
+def test_a_refused_subscription_makes_no_copy_spare_after_a_kill(script, launch):
+    daemon = launch(config(script.url, "5"), ready=False)
+    script.accept(granted=0x87)
+    inputs = [UMBRELLA_INPUT, {"topic": "sensors/e/+", "sensor": "umbrella", "entity": "x"}]
+    daemon.configure(config(script.url, "5", inputs=inputs))
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for_log("reloaded")
+    time.sleep(0.3)
+    daemon.kill()
+    with closing((store := Store(daemon.path.with_name("streamfilter.db"))).database):
+        order = store.subscriptions
+    assert order.index("sensors/e/+") < order.index("sensors/+/umbrella")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from streamfilter.engine.screening import MAX_PENDING
+from streamfilter.engine.snapshot import restore, take_snapshot
 from tests.support.models import ROOM, T0, UMBRELLA, Bench, plan, preset
 
 STAMPED = [{"topic": "in/{entity}", "time": "t"}]
@@ -144,3 +145,17 @@ def test_a_long_queue_with_readings_of_every_lateness_ends_as_if_in_order(model,
         part = sorted(range(end - 100, end), key=arrivals.__getitem__)
         found = shuffled.send_all([sent[i] for i in part], T0 + 3000)[-1]
         assert found == in_order.send_all(sent[end - 100 : end], T0 + 3000)[-1]
+
+
+def test_a_late_reading_after_a_restart_into_a_smaller_pool():
+    before, after = (Bench(plan(UMBRELLA, STAMPED)) for _ in range(2))
+    before.send_all([(f"in/{i}", {"t": T0, "umbrella": 1}, False) for i in range(3000)], T0 + 99)
+    before.send_all(
+        [("in/e", {"t": T0 + t, "umbrella": t < 4}, False) for t in (*range(9), 7.5)], T0 + 99
+    )
+    source, target = before.engine.entities, after.engine.entities
+    snapshot = take_snapshot(source, np.array([source.rows["e"]]), whole=True)
+    restore(target, np.array([target.add("e")]), snapshot)
+    assert target.used("queues")["trailing"].max() > len(target.pool.events)
+    late = {"t": T0 + 7.7, "umbrella": 1}
+    assert after.send("in/e", late, T0 + 99) == before.send("in/e", late, T0 + 99)

@@ -225,6 +225,17 @@ async def test_subscriptions_that_overlap_bring_a_message_once(rig):
     assert is_widened == (rig.broker.protocol != "5")
 
 
+@pytest.mark.parametrize("staying", ["in/#", "+/a"])
+async def test_a_backlog_counts_once_after_one_of_those_has_been_dropped(stack, tmp_path, staying):
+    rig, both = on_mosquitto(stack, tmp_path, "mqtt", "5"), ["in/#", "+/a"]
+    async with rig.connected(wanted=both):
+        pass
+    rig.client.send("in/a", "1")
+    async with rig.connected(subscribed=both, wanted=[staying]) as session:
+        await acknowledging_until(session, lambda: rig.caught_up[1:])
+    assert [topic for batch in rig.batches for topic in batch.topics].count("in/a") == 1
+
+
 async def test_an_idle_link_pings_once_a_keepalive(stack, tmp_path):
     rig = on_mosquitto(stack, tmp_path, "mqtt", "5", "log_type debug")
     rig.broker = replace(rig.broker, keepalive=2)
