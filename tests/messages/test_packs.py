@@ -126,6 +126,14 @@ def test_sparkplug_signs_nulls_and_a_stale_will():
     assert str(value_of(bench, "press")) == "nan"
 
 
+@pytest.mark.parametrize("kind", ["FLOAT", "DOUBLE", "INT32", "UINT64"])
+@pytest.mark.parametrize("value", [0, 7])
+def test_sparkplug_numbers_of_each_type(kind, value):
+    bench = Bench(plan(MODEL, [SPARK]))
+    bench.send("spBv1.0/plant/DDATA/line/press", data(metric(value, kind=spark.DataType[kind])))
+    assert value_of(bench, "press") == value
+
+
 def test_a_nodes_life_across_a_kill(broker, client, launch, stack):
     daemon = launch(config(broker.url, None, MODEL, [SPARK | {"rebirth": True}]))
     node = stack.enter_context(Client(broker.port, ["spBv1.0/+/NCMD/+"]))

@@ -54,6 +54,20 @@ def test_any_message_is_harmless_and_the_shortcut_changes_nothing(messages):
         assert math.isclose(sum(shares(belief)), 1, abs_tol=2e-6)
 
 
+items = st.dictionaries(keys | st.just("\ud800"), scalars | st.just(10**400)) | documents
+
+
+@given(st.lists(items, max_size=8))
+def test_the_shortcut_changes_nothing_in_a_pack(pack):
+    inputs = [{"topic": "{entity}", "each": "."}]
+    quick, careful = Bench(plan(MODEL, inputs)), Bench(plan(MODEL, inputs))
+    careful.pipeline.router.readers[0]._shortcut = None
+    wild = [{"x": math.nan, "n": 1}, {"x": math.inf}, {"x": True}, {"n": 1.5}, {"x": 1, "n": -1}]
+    messages = [("e", json.dumps([*pack, *wild, {"x": 1}]).encode(), False)]
+    assert quick.send_all(messages) == careful.send_all(messages) != []
+    assert quick.problems == careful.problems
+
+
 typed = {
     "x": st.floats(-9, 9) | st.integers(-9, 9),
     "n": st.integers(0, 9),

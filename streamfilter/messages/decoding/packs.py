@@ -1,10 +1,9 @@
 """Messages with many readings. Each format unpacks its own into items, which are read alike."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from streamfilter.engine.events import UNSTAMPED
+from streamfilter.engine.events import UNSTAMPED, Kind
 from streamfilter.errors import quoted
 from streamfilter.messages.decoding import payloads
 from streamfilter.messages.decoding.inbox import Problem
@@ -12,19 +11,19 @@ from streamfilter.messages.decoding.payloads import NOWHERE, Rejected, look_up
 from streamfilter.messages.decoding.reader import Naming, Reader
 
 MAX_ITEMS = 20_000
+_READING = int(Kind.READING)
 
-
-class Item(NamedTuple):
-    entity: Naming
-    document: Any  # has the values, at the input's paths
-    context: Any  # has what `entity`, `where` and `time` may read
-    stamp: float = UNSTAMPED  # where the format has its own
-    kind: int | None = None  # likewise
+# The entity; the document that has the values, at the input's paths; the context that `entity`,
+# `where` and `time` may read; and a stamp and a kind, where the format has its own.
+# A named tuple would take several times as long to make.
+Item = tuple[Naming, Any, Any, float, int | None]
 
 
 class PackReader(Reader, ABC):
+    is_pack = True
+
     @abstractmethod
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterable[Item]:
+    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
         """Raises Rejected if the message as a whole cannot be read."""
 
     def read_all(self, *_: object) -> bool:
@@ -42,11 +41,19 @@ class PackReader(Reader, ABC):
         inbox = self.inbox
         self.matched, before = self.matched + 1, len(inbox.entities) + len(inbox.problems)
         try:
-            items = list(self.unpack(topic, entity, payload, arrival))
+            items = self.unpack(topic, entity, payload, arrival)
         except Rejected as rejected:
             items = []
             inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
         for naming, document, context, own_stamp, own_kind in items:
+            try:
+                plain = self._shortcut and not own_kind and self._shortcut(document, arrival)
+            except ValueError:
+                plain = None
+            if plain:
+                name: Any = naming  # whole, or there would be no shortcut
+                self.add(topic, name, _READING, own_stamp, plain[1], retained, assured, arrival)
+                continue
             try:
                 found = self.interpret(topic, naming, document, context, arrival)
             except Rejected as rejected:  # alone
@@ -74,10 +81,10 @@ def check_count(count: int) -> None:
 
 
 class EachReader(PackReader):
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterable[Item]:
+    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
         source, root = self.input, parsed(payload)
         if (items := look_up(root, source.each or ())) is NOWHERE:
-            return ()
+            return []
         if not isinstance(items, dict | list):
             raise Rejected("json", f"`each` needs a list or an object, not {quoted(items)}")
         check_count(len(items))
@@ -87,6 +94,12 @@ class EachReader(PackReader):
             {path[0]: look_up(root, path[:1]) for path in wanted if path} if source.each else {}
         )
         return [
-            Item(entity, item, shared | (item if type(item) is dict else {}) | {"key": key})
+            (
+                entity,
+                item,
+                shared | (item if type(item) is dict else {}) | {"key": key},
+                UNSTAMPED,
+                None,
+            )
             for key, item in (items.items() if isinstance(items, dict) else enumerate(items))
         ]

@@ -27,12 +27,14 @@ Naming = str | tuple[str, ...]
 
 
 class Reader:
+    is_pack = False
+
     def __init__(self, source: Input, paths: dict[str, Path], model: Hmm, inbox: Inbox) -> None:
         self.input, self.inbox = source, inbox
         self._fields = [(model.channels[name], path) for name, path in paths.items()]
         self._absent = [ABSENT] * model.width
         self._pack = struct.Struct(f"{model.width}d").pack
-        self._shortcut = make_shortcut(source, self._fields, model.width)
+        self._shortcut = make_shortcut(source, self._fields, model.width, is_parsed=self.is_pack)
         self.purpose = source.pattern.text, *paths.items()  # by which its counts outlast a reload
         self.matched = self.ignored = 0
         self.last_ignored = "", b""

@@ -1,6 +1,6 @@
 """One input's topics to a reader and an entity."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
@@ -10,7 +10,7 @@ from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.packs import EachReader
 from streamfilter.messages.decoding.reader import Naming, Reader
 from streamfilter.messages.decoding.senml import SenmlReader
-from streamfilter.messages.decoding.sparkplug import TYPES, SparkplugReader
+from streamfilter.messages.decoding.sparkplug import TYPES, SparkplugReader, address
 from streamfilter.messages.decoding.topics import PatternIndex
 
 _READERS: dict[str, type[Reader]] = {
@@ -42,10 +42,8 @@ class Resolver:
         self._own_topics = PatternIndex([(source.pattern, True)])
         for reader in own:
             if isinstance(reader, SparkplugReader):
-                reader.births, reader.naming_of = (
-                    births or Births(),
-                    lru_cache(100_000)(self._of_device),
-                )
+                reader.births = births or Births()
+                reader.address_of = lru_cache(100_000)(partial(address, self._of_device))
         template = source.template
         self._captured = [
             i for i in range(1, len(template), 2) if template[i] not in source.entity_paths

@@ -1,8 +1,8 @@
 """SenML packs in JSON, by RFC 8428."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
+from math import isnan
 from typing import Annotated, Any
 
 import msgspec
@@ -45,7 +45,7 @@ def _split(name: str) -> tuple[str, str]:
 
 
 class SenmlReader(NamedReader):
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterable[Item]:
+    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
         """One item for each device and time."""
         base_name, base_time, base_value, base_sum = "", 0.0, 0.0, 0.0
         found: dict[tuple[float, str], dict[str, Any]] = {}
@@ -67,11 +67,13 @@ class SenmlReader(NamedReader):
                 value = base_sum + (record.s or 0) if record.v is None else base_value + record.v
             if name in self.wanted and value is not None:
                 found.setdefault((base_time + record.t, device), {})[name] = value
-        items = []
+        items: list[Item] = []
         for (time, device), values in found.items():
             stamp = round(time * SECOND) + arrival * (time < RELATIVE) if time else UNSTAMPED
-            items.append(Item(entity, values, {"bn": device.rstrip(":/.")}, stamp))
-        return sorted(items, key=lambda item: arrival if item.stamp != item.stamp else item.stamp)
+            items.append((entity, values, {"bn": device.rstrip(":/.")}, stamp, None))
+        if len(items) > 1:
+            items.sort(key=lambda item: arrival if isnan(item[3]) else item[3])
+        return items
 
 
 def _records(payload: bytes) -> list[Record]:

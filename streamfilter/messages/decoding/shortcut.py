@@ -6,6 +6,7 @@ takes the long way to the same result.
 
 import struct
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -18,10 +19,13 @@ from streamfilter.messages.decoding.payloads import Path
 from streamfilter.messages.decoding.stamps import parse_stamp
 
 # A payload and its arrival, to a stamp and the packed values.
-Shortcut = Callable[[bytes, float], tuple[float, bytes] | None]
+Shortcut = Callable[[Any, float], tuple[float, bytes] | None]
 
 
-def make_shortcut(source: Input, fields: list[tuple[Channel, Path]], width: int) -> Shortcut | None:
+def make_shortcut(
+    source: Input, fields: list[tuple[Channel, Path]], width: int, *, is_parsed: bool
+) -> Shortcut | None:
+    """With `is_parsed`, it takes the documents of a pack's items in place of payloads."""
     leaves: dict[Path, tuple[Any, Any]] = {path: (c.native, ABSENT) for c, path in fields}
     is_typed = fields and all(channel.native for channel, _ in fields)
     shares_a_path = len(leaves) < len(fields) or source.time in leaves
@@ -31,6 +35,7 @@ def make_shortcut(source: Input, fields: list[tuple[Channel, Path]], width: int)
         or source.is_availability
         or source.where
         or source.entity_paths
+        or (is_parsed and (source.is_bare or source.time))
     ):
         return None
     pack = struct.Struct(f"{width}d").pack
@@ -40,16 +45,19 @@ def make_shortcut(source: Input, fields: list[tuple[Channel, Path]], width: int)
     if source.time:
         leaves[source.time] = (int | float | str, "")
     try:
-        decode, attributes = _typed_decoder(leaves, {"absent": ABSENT})
+        shape, attributes = _typed(leaves, {"absent": ABSENT})
     except ValueError:
         return None
+    decode: Callable[[Any], Any] = msgspec.json.Decoder(shape).decode
+    if is_parsed:
+        decode = partial(msgspec.convert, type=shape)
     columns = ["absent"] * width
     for channel, path in fields:
         columns[channel.column] = attributes[path]
     pick = attrgetter(*columns)
     values_of = pick if width > 1 else lambda document: (pick(document),)
 
-    def unstamped(payload: bytes, arrival: float) -> tuple[float, bytes] | None:
+    def unstamped(payload: Any, arrival: float) -> tuple[float, bytes] | None:
         values = pack(*values_of(decode(payload)))
         return None if values == empty else (UNSTAMPED, values)
 
@@ -71,10 +79,10 @@ def _bare(channel: Channel, empty: bytes) -> Shortcut:
     return lambda payload, _: (UNSTAMPED, before + pack(decode(payload)) + after)
 
 
-def _typed_decoder(
+def _typed(
     leaves: dict[Path, tuple[Any, Any]], constants: dict[str, Any]
-) -> tuple[Callable[[bytes], Any], dict[Path, str]]:
-    """A decoder that builds only the leaves, each given as a type and a default.
+) -> tuple[type[msgspec.Struct], dict[Path, str]]:
+    """A type that has only the leaves, each given as a type and a default.
 
     Also returns the dotted attribute at which each leaf is found. The result has `constants`
     as attributes too. Raises ValueError if the paths do not make a tree of objects.
@@ -101,4 +109,4 @@ def _typed_decoder(
             "Payload", fields, rename=keys, namespace=constants, frozen=True, gc=False
         )
 
-    return msgspec.json.Decoder(build((), "")).decode, attributes
+    return build((), ""), attributes

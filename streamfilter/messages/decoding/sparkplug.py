@@ -1,7 +1,7 @@
 """Sparkplug B: births name the metrics, data has their values, and deaths are availability."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from streamfilter.durations import MINUTE
 from streamfilter.engine.events import UNSTAMPED, Kind
@@ -16,37 +16,50 @@ from streamfilter.messages.decoding.sparkplug_schema import BOOLEAN, SIGNED_BITS
 TYPES = {"NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"}
 BETWEEN_REQUESTS = MINUTE
 _UNBORN = Birth({}, {}, None)
+_NO_DEVICES: dict[str, Birth] = {}
+
+
+class Address(NamedTuple):
+    """What a topic says."""
+
+    kind: str  # BIRTH, DATA, NDEATH or DDEATH
+    node: tuple[str, str]  # with its group first
+    device: str
+    naming: Naming | None  # None if the input is not for that device
+    context: dict[str, str]
 
 
 class SparkplugReader(NamedReader):
     births: Births
-    naming_of: Callable[[str, str, str], Naming | None]  # None if the input is not for that device
+    address_of: Callable[[str], Address]
 
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> Iterator[Item]:
-        _, group, kind, node, device = [*topic.split("/"), ""][:5]
-        message, devices = _parse(payload), self.births.nodes.get((group, node), {})
-        if kind.endswith("BIRTH"):
-            self.births.note(group, node, device, birth := _birth(message))
-        else:
-            birth = devices.get(device, _UNBORN)
-        # A will can arrive after the next session's birth.
-        if (
-            kind == "NDEATH"
-            and _birth(message).session not in (None, birth.session)
-            and birth.session is not None
-        ):
-            return
-        for each in {"", *devices} if kind == "NDEATH" else (device,):
-            if (naming := self.naming_of(group, node, each)) is None:
-                continue
-            context = {"group": group, "node": node, "device": each, "name": each or node}
-            if not kind.endswith("DATA"):
-                said = Kind.ONLINE if kind.endswith("BIRTH") else Kind.OFFLINE
-                yield Item(naming, dict.fromkeys(self.wanted), context, UNSTAMPED, said)
-            if not kind.endswith("DEATH"):
-                readings = self._readings(topic, message, birth, arrival, kind.endswith("BIRTH"))
-                for time in sorted(readings):
-                    yield Item(naming, readings[time], context, time * 1000.0 or UNSTAMPED)
+    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
+        kind, node, device, naming, context = self.address_of(topic)
+        message, devices = _parse(payload), self.births.nodes.get(node, _NO_DEVICES)
+        birth = devices.get(device, _UNBORN)
+        items: list[Item] = []
+        if kind == "BIRTH":
+            self.births.note(*node, device, birth := _birth(message))
+            items = self._availability_of(topic, Kind.ONLINE)
+        elif kind == "DDEATH":
+            return self._availability_of(topic, Kind.OFFLINE)
+        elif kind == "NDEATH":
+            # A will can arrive after the next session's birth.
+            if birth.session is not None and _birth(message).session not in (None, birth.session):
+                return []
+            topics = ("spBv1.0/{}/DDEATH/{}/{}".format(*node, each) for each in {"", *devices})
+            return [item for each in topics for item in self._availability_of(each, Kind.OFFLINE)]
+        if naming is not None:
+            readings = self._readings(topic, message, birth, arrival, kind == "BIRTH")
+            for time in sorted(readings):
+                items.append((naming, readings[time], context, time * 1000.0 or UNSTAMPED, None))
+        return items
+
+    def _availability_of(self, topic: str, said: Kind) -> list[Item]:
+        *_, naming, context = self.address_of(topic)
+        if naming is None:
+            return []
+        return [(naming, dict.fromkeys(self.wanted), context, UNSTAMPED, said)]
 
     def _readings(
         self, topic: str, message: Any, birth: Birth, arrival: float, is_birth: bool
@@ -54,13 +67,15 @@ class SparkplugReader(NamedReader):
         """By their time in milliseconds. A birth's values are those of its own time."""
         found: dict[int, dict[str, Any]] = {}
         unknown, sent = None, message.timestamp
-        for metric in message.metrics:
-            name = str(metric.name).casefold() if metric.name else birth.names.get(metric.alias)
+        for metric in message.metrics[:]:  # quicker than protobuf's own iteration
+            given = metric.name
+            name = str(given).casefold() if given else birth.names.get(metric.alias)
             if name is None:
                 unknown = metric.alias
             elif name in self.wanted:
-                field = metric.WhichOneof("value")
-                value = None if metric.is_null or not field else getattr(metric, field)
+                value = None
+                if not metric.is_null:  # most are floats, and asking which field is set is slow
+                    value = metric.double_value or metric.float_value or _value(metric)
                 if type(value) is int and (
                     bits := SIGNED_BITS.get(metric.datatype or birth.types.get(name, 0))
                 ):
@@ -72,7 +87,7 @@ class SparkplugReader(NamedReader):
         return found
 
     def _lacks_birth(self, topic: str, alias: int, arrival: float) -> None:
-        _, group, _, node, *_ = topic.split("/")
+        group, node = self.address_of(topic).node
         fix = (
             "a rebirth has been asked for"
             if self.input.rebirth
@@ -90,6 +105,18 @@ class SparkplugReader(NamedReader):
             self.births.requests.append(
                 (f"spBv1.0/{group}/NCMD/{node}", request.SerializeToString())
             )
+
+
+def address(naming_of: Callable[[str, str, str], Naming | None], topic: str) -> Address:
+    _, group, kind, node, device = [*topic.split("/"), ""][:5]
+    kind = kind if kind.endswith("DEATH") else kind[1:]  # only a node's death differs
+    context = {"group": group, "node": node, "device": device, "name": device or node}
+    return Address(kind, (group, node), device, naming_of(group, node, device), context)
+
+
+def _value(metric: Any) -> Any:
+    field = metric.WhichOneof("value")
+    return getattr(metric, field) if field else None
 
 
 def _parse(payload: bytes) -> Any:
