@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from streamfilter.engine.events import UNSTAMPED, Kind
+from streamfilter.engine.events import UNSTAMPED
 from streamfilter.errors import quoted
 from streamfilter.messages.decoding import payloads
 from streamfilter.messages.decoding.inbox import Problem
 from streamfilter.messages.decoding.payloads import NOWHERE, Rejected, look_up
-from streamfilter.messages.decoding.reader import Naming, Reader
+from streamfilter.messages.decoding.reader import READING, Naming, Reader
 
 MAX_ITEMS = 20_000
-_READING = int(Kind.READING)
 
 # The entity; the document that has the values, at the input's paths; the context that `entity`,
 # `where` and `time` may read; and a stamp and a kind, where the format has its own.
@@ -52,7 +51,7 @@ class PackReader(Reader, ABC):
                 plain = None
             if plain:
                 name: Any = naming  # whole, or there would be no shortcut
-                self.add(topic, name, _READING, own_stamp, plain[1], retained, assured, arrival)
+                self.add(topic, name, READING, own_stamp, plain[1], retained, assured, arrival)
                 continue
             try:
                 found = self.interpret(topic, naming, document, context, arrival)

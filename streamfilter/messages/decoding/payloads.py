@@ -27,9 +27,13 @@ class Rejected(Exception):
         self.reason, self.detail = reason, detail
 
 
-def check_limits(payload: bytes) -> None:
+def check_size(payload: bytes) -> None:
     if len(payload) > MAX_PAYLOAD:
         raise Rejected("too_large", f"{len(payload):,} bytes; the limit is {MAX_PAYLOAD:,}")
+
+
+def check_limits(payload: bytes) -> None:
+    check_size(payload)
     # `[` and `{` differ in one bit.
     if np.count_nonzero(np.frombuffer(payload, np.uint8) | 32 == ord("{")) > MAX_DEPTH:
         brackets = np.frombuffer(_STRING.sub(b"", payload).translate(None, _NOT_BRACKETS), np.uint8)

@@ -20,7 +20,7 @@ from streamfilter.messages.decoding.stamps import parse_stamp
 from streamfilter.zones import repeated_hours
 
 MAX_NAME = 256  # characters in an entity's name
-_READING = int(Kind.READING)
+READING = int(Kind.READING)
 
 # An entity's name; or, where the payload has a part of it, the template with its captures filled.
 Naming = str | tuple[str, ...]
@@ -51,7 +51,7 @@ class Reader:
         arrival: float,
     ) -> None:
         """`entity` is a Naming."""
-        inbox, found, kind = self.inbox, None, _READING
+        inbox, found, kind = self.inbox, None, READING
         self.matched += 1
         try:
             if len(payload) > MAX_DEPTH:
@@ -125,7 +125,7 @@ class Reader:
             return
         inbox.topics.append(topic)
         inbox.entities.append(entity)
-        undated = retained and stamp != stamp and kind == _READING
+        undated = retained and stamp != stamp and kind == READING
         inbox.events += pack_event(stamp, arrival, kind, assured, retained, undated, False, 0)
         inbox.values += values
 
@@ -156,7 +156,7 @@ class Reader:
         for path, wanted in source.where.items():
             if not _is_among(look_up(context, path), wanted):
                 return None
-        kind = self._availability(document) if source.is_availability else _READING
+        kind = self._availability(document) if source.is_availability else READING
         values = self._values(topic, document)
         if self._fields and values == self._absent:
             return None

@@ -9,14 +9,13 @@ from streamfilter.messages.decoding.births import MAX_BIRTHS, Birth, Births
 from streamfilter.messages.decoding.inbox import Problem
 from streamfilter.messages.decoding.named import NamedReader
 from streamfilter.messages.decoding.packs import Item, check_count
-from streamfilter.messages.decoding.payloads import MAX_PAYLOAD, Rejected
+from streamfilter.messages.decoding.payloads import Rejected, check_size
 from streamfilter.messages.decoding.reader import Naming
 from streamfilter.messages.decoding.sparkplug_schema import BOOLEAN, SIGNED_BITS, payload_type
 
 TYPES = {"NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"}
 BETWEEN_REQUESTS = MINUTE
 _UNBORN = Birth({}, {}, None)
-_NO_DEVICES: dict[str, Birth] = {}
 
 
 class Address(NamedTuple):
@@ -35,7 +34,7 @@ class SparkplugReader(NamedReader):
 
     def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
         kind, node, device, naming, context = self.address_of(topic)
-        message, devices = _parse(payload), self.births.nodes.get(node, _NO_DEVICES)
+        message, devices = _parse(payload), self.births.nodes.get(node, {})
         birth = devices.get(device, _UNBORN)
         items: list[Item] = []
         if kind == "BIRTH":
@@ -120,8 +119,7 @@ def _value(metric: Any) -> Any:
 
 
 def _parse(payload: bytes) -> Any:
-    if len(payload) > MAX_PAYLOAD:
-        raise Rejected("too_large", f"{len(payload):,} bytes; the limit is {MAX_PAYLOAD:,}")
+    check_size(payload)
     try:
         message = payload_type().FromString(payload)
     except Exception:  # naming protobuf's own error would load it for every config
