@@ -78,6 +78,8 @@ def test_workers_share_the_work_and_state_moves_when_one_is_killed(fleet):
     assert min(applied) > 0 and sum(applied) == 2 * len(fleet.rows)
     assert sum(worker.metric("rejected_total", filter="plain") for worker in (first, second)) == 2
 
+    # From here on, only the changelog can tell another worker of those readings.
+    eventually(lambda: fleet.cluster.committed() >= 2 * len(fleet.rows), 60)
     fleet.send(20)
     first.kill()
     third = fleet.worker("third")
@@ -103,10 +105,8 @@ def test_topics_in_a_header_commands_and_a_changed_model(fleet):
     assert worker.stop() == 0
     filters["f"]["lag"] = 1
     fleet.worker("one", filters, topic_header="mqtt")
-    assert shares(json.loads(exchange("in/a", "true", "streamfilter/f/a/belief"))) == [
-        0.883357,
-        0.116643,
-    ]
+    belief = json.loads(exchange("in/a", "false", "streamfilter/f/a/belief"))
+    assert (belief["step"], shares(belief)) == (2, [0.173804, 0.826196])
     assert exchange("streamfilter/f/a/reset", "", "streamfilter/f/a/state") == b""
     assert json.loads(exchange("in/a", "true", "streamfilter/f/a/belief"))["step"] == 1
 

@@ -1,13 +1,14 @@
 """A Kafka cluster: the one named by STREAMFILTER_KAFKA, or else librdkafka's mock.
 
-Run as a module, this is `streamfilter kafka` with stand-ins for admin calls that the mock lacks.
+Run as a module, this is `streamfilter kafka` with stand-ins for what the mock lacks.
 """
 
 import os
 import sys
 import uuid
+from contextlib import closing
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 REAL = os.environ.get("STREAMFILTER_KAFKA")
@@ -52,6 +53,18 @@ class Cluster:
             (record.key().decode(), record.value()) for record in self.consumer.consume(10_000, 0.1)
         ]
 
+    def committed(self):
+        """The sum of the workers' offsets in the topic that is sorted by entity."""
+        group = self.section["group"]
+        partitions = [
+            TopicPartition(name, partition)
+            for name, topic in self.producer.list_topics(timeout=20).topics.items()
+            for partition in topic.partitions
+            if name.startswith(f"repartition__{group}")
+        ]
+        with closing(Consumer({"bootstrap.servers": self.servers, "group.id": group})) as asker:
+            return sum(max(each.offset, 0) for each in asker.committed(partitions, 20))
+
     def __enter__(self):
         return self
 
@@ -81,8 +94,28 @@ def stand_in_for_admin():
     TopicAdmin.inspect_topics, TopicAdmin.create_topics = inspect_topics, create_topics
 
 
+def stand_in_for_offsets():
+    """The mock forgets offsets sent in a transaction, so a new worker would read all again."""
+    from quixstreams.internal_consumer import InternalConsumer
+    from quixstreams.internal_producer import InternalProducer
+
+    metadata, commit = InternalConsumer.consumer_group_metadata, InternalProducer.commit_transaction
+
+    def commit_twice(producer, offsets, consumer, **options):
+        commit(producer, offsets, metadata(consumer), **options)
+        try:
+            consumer.commit(offsets=offsets, asynchronous=False)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.REBALANCE_IN_PROGRESS:
+                raise
+
+    InternalConsumer.consumer_group_metadata = lambda consumer: consumer
+    InternalProducer.commit_transaction = commit_twice
+
+
 if __name__ == "__main__":
     from streamfilter.cli import main
 
     stand_in_for_admin()
+    stand_in_for_offsets()
     raise SystemExit(main(["kafka", *sys.argv[1:]]))
