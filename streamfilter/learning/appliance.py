@@ -111,8 +111,12 @@ def with_finer_bins(sensor: Categorical, inside: Floats, everywhere: Floats) -> 
     edges.sort()
     parents = np.searchsorted(sensor.edges, [-np.inf, *edges], "right")
     seen = np.bincount(np.searchsorted(edges, everywhere, "right"), minlength=len(parents)) + 1.0
-    shares = seen / np.bincount(parents, seen)[parents] + 0.2 / np.bincount(parents)[parents]
-    return sensor.replace(bins=edges, p=normalised(sensor.table[:, parents] * shares).tolist())
+    # Hours at an unusual level must not favour some new state, so no such level may be unlikely.
+    shares = 1 / np.bincount(parents)[parents]
+    shares[parents == 0] = normalised(normalised(seen[parents == 0]) + 0.2 * shares[0])
+    says_nothing = (sensor.table.min(axis=0) > 0.95 * sensor.table.max(axis=0))[parents]
+    table = sensor.table[:, parents] * shares + says_nothing / max(says_nothing.sum(), 1)
+    return sensor.replace(bins=edges, p=normalised(table).tolist())
 
 
 def _cuts(levels: Floats, depth: int) -> list[float]:

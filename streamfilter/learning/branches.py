@@ -6,14 +6,17 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from streamfilter.hmm.baum_welch import reestimate_sensors
 from streamfilter.hmm.chain import Chain, normalised
 from streamfilter.hmm.inference import Sequences, smoothed
 from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.hmm.sensors.discrete import Discrete
 from streamfilter.hmm.states import States
 
 ITERATIONS = 8
+TRUST = 167  # a stage gives each bin or word at least half a reading in so many
 # The chances of staying in a stage, going to the next, and skipping one or two, for want of data.
 LOOSE = np.array([0.33, 0.4, 0.21, 0.06])
 
@@ -25,6 +28,8 @@ class Branch(NamedTuple):
     moves: Floats  # from each stage to each, and last to the end
     values: Floats  # of its episodes, end to end
     weights: Floats  # each of those steps' chance of each stage
+    scores: Floats  # and its log-likelihood in each
+    episodes: int
 
 
 def with_states(sensor: Sensor, states: States, sources: Sequence[int] | Ints) -> Sensor:
@@ -53,7 +58,31 @@ def learn_branch(
         chain = Chain(np.eye(count + 1)[0], _moves_from(moves[0], len(episodes)))
         beliefs = smoothed(Hmm(states, chain, staged), data, moves).beliefs
     learned = _moves_from(moves[0], len(episodes))[:-1]
-    return Branch(learned, values[is_inside], beliefs[is_inside, :-1])
+    scores = log_likelihoods(staged, values[is_inside])[:, :-1]
+    return Branch(learned, values[is_inside], beliefs[is_inside, :-1], scores, len(episodes))
+
+
+def estimated(sensors: tuple[Sensor, ...], values: Floats, weights: Floats) -> tuple[Sensor, ...]:
+    sensors = reestimate_sensors(_without_moves(sensors), values, shared(weights))
+    return hedged(sensors, np.full(weights.shape[1], float(TRUST)))
+
+
+def log_likelihoods(sensors: tuple[Sensor, ...], values: Floats) -> Floats:
+    return _without_moves(sensors).log_likelihoods(values)
+
+
+def _without_moves(sensors: tuple[Sensor, ...]) -> Hmm:
+    states = sensors[0].states
+    return Hmm(states, Chain(np.eye(len(states))[0], np.eye(len(states))), sensors)
+
+
+def hedged(sensors: tuple[Sensor, ...], trust: Floats) -> tuple[Sensor, ...]:
+    return tuple(s.hedged(trust) if isinstance(s, Discrete) else s for s in sensors)
+
+
+def shared(weights: Floats) -> Floats:
+    """A stage has few steps of its own, so it also learns from its neighbours and from all."""
+    return blurred(weights, 0.3) + 0.4 / len(weights)
 
 
 def _moves_from(counts: Floats, episodes: int) -> Floats:

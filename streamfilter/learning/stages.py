@@ -1,9 +1,7 @@
-"""`fit --stages`: ordered stages inside one state, with a branch for each kind of stay.
-
-The state's own members remain, for a stay that is like none in the data.
-"""
+"""`fit --stages`: ordered stages inside one state, with a branch for each kind of stay."""
 
 import logging
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,30 +10,24 @@ from streamfilter.data.source import Rows
 from streamfilter.durations import MINUTE, format_duration
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
-from streamfilter.hmm.baum_welch import reestimate_sensors
-from streamfilter.hmm.chain import Chain, normalised
 from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.moves import Overrides
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.hmm.sensors.discrete import Discrete
-from streamfilter.hmm.states import States
-from streamfilter.learning import branches
 from streamfilter.learning.appliance import in_loads, with_finer_bins, working_state
-from streamfilter.learning.branches import Branch
+from streamfilter.learning.branches import estimated, learn_branch
 from streamfilter.learning.episodes import decoded, kinds_by_length, stretches
+from streamfilter.learning.phases import with_loose_phases
+from streamfilter.learning.staged_model import StagedModel
+from streamfilter.learning.surroundings import surroundings_of
 from streamfilter.offline.explain_context import span
 from streamfilter.offline.steps import arrange
 
 log = logging.getLogger(__name__)
 
-MOST_IN_A_BRANCH, MOST_IN_ALL = 160, 400
-AFTERMATH = 60  # steps; what follows a stay may look like its stages, as a lit display does
-RAREST = 0.003  # the least chance of any bin or word, in a stage
-STRAYING = 1e-5  # a stage's chance, in each step, that the stay is of no known kind
-UNKNOWN_KIND = 0.01  # the same, as a stay begins
+MOST_IN_A_BRANCH, MOST_IN_ALL, MOST_FALSE = 160, 400, 10
+LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a plug
 
 
 def with_stages(start: Hmm, state: int, settings: Settings, rows: Rows) -> tuple[Hmm, Sequences]:
@@ -65,14 +57,23 @@ def with_stages(start: Hmm, state: int, settings: Settings, rows: Rows) -> tuple
             np.linspace(0, count - 1, length).round().astype(int) for length in lengths[kind]
         ]
         own = [episodes[i] for i in kind]
-        learned.append(branches.learn_branch(sensors, own, guesses, _estimate))
+        learned.append(with_loose_phases(learn_branch(sensors, own, guesses, estimated)))
         log.info("%d stages, from %d stays of about %s", count, len(kind), span(coarse, usual))
-    shares = normalised(np.array([len(kind) + 0.5 for kind in kinds]))
-    following = np.minimum(stays[:, 1:] + np.arange(AFTERMATH), len(data.values) - 1)
-    aftermath = data.values[following[np.array(data.labels)[following] == 0]]
     refined = replace(coarse, sensors=tuple(sensors))
-    model = _assembled(refined, ratio, state, learned, shares, aftermath)
+    around = surroundings_of(refined, state, data, stays)
+    doubts = [_doubt(refined, state, [episodes[i] for i in kind]) for kind in kinds]
+    model = StagedModel(refined, ratio, state, learned, around, doubts).assembled()
     return model, data._replace(labels=None)
+
+
+def _doubt(start: Hmm, state: int, episodes: list[Floats]) -> int:
+    """For how many steps a stay may show nothing that could not be seen outside it."""
+    most, counts = min(math.ceil(LONGEST_FALSE_START / (start.step or MINUTE)), MOST_FALSE), []
+    for episode in episodes:
+        scores = start.log_likelihoods(episode[:most])
+        is_telling = scores[:, start.group_of != state].max(axis=1) < scores.max(axis=1) - 1
+        counts.append(np.append(is_telling, True).argmax())
+    return int(max(counts))
 
 
 def _total(lengths: Ints, kinds: list[Ints]) -> float:
@@ -108,78 +109,3 @@ def _steps_in_one(start: Hmm, stays: Ints) -> int:
 def _refined(sensor: Sensor, inside: Floats, everywhere: Floats) -> Sensor:
     has_bins = isinstance(sensor, Categorical) and not sensor.words
     return with_finer_bins(sensor, inside, everywhere) if has_bins else sensor  # type: ignore[arg-type]
-
-
-def _estimate(sensors: tuple[Sensor, ...], values: Floats, weights: Floats) -> tuple[Sensor, ...]:
-    """A stage has few steps of its own, so it also learns from its neighbours and from all."""
-    states = sensors[0].states if sensors else States(["none"], {})
-    model = Hmm(states, Chain(np.ones(0), np.ones((0, 0))), sensors)
-    return _hedged(reestimate_sensors(model, values, _shared(weights)), np.ones(len(states)))
-
-
-def _hedged(sensors: tuple[Sensor, ...], is_stage: Floats) -> tuple[Sensor, ...]:
-    steps = is_stage / (2 * RAREST)
-    return tuple(s.hedged(steps) if isinstance(s, Discrete) else s for s in sensors)
-
-
-def _shared(weights: Floats) -> Floats:
-    return branches.blurred(weights, 0.3) + 0.4 / len(weights)
-
-
-def _assembled(
-    start: Hmm, ratio: int, state: int, learned: list[Branch], shares: Floats, aftermath: Floats
-) -> Hmm:
-    """Its states are those of `start`, one for just after a stay, and then the stages."""
-    is_member = start.group_of == state
-    time = start.hidden.stationary() + 1e-12
-    rest = int((time * ~is_member).argmax())
-    states = _states(start, state, rest, learned)
-    is_old = np.arange(len(states)) < start.size
-    sources = np.append(start.state_of, [start.state_of[rest]] * (len(states) - start.size))
-    sensors = tuple(branches.with_states(sensor, states, sources) for sensor in start.sensors)
-    chains = [_chain(c, ratio, is_member, rest, learned, shares) for c in start.hidden_chains]
-    rules = tuple(
-        replace(rule, chain=chain, overrides=Overrides(is_old, is_old))
-        for rule, chain in zip(start.context.rules, chains[1:], strict=True)
-    )
-    model = Hmm(states, chains[0], sensors, start.step, replace(start.context, rules=rules))
-    values = np.vstack([aftermath, *(branch.values for branch in learned)])
-    weights = [np.zeros((0, start.size)), np.ones((len(aftermath), 1))]
-    weights += [_shared(branch.weights) for branch in learned]
-    sensors = reestimate_sensors(model, values, branches.side_by_side(weights))
-    return replace(model, sensors=_hedged(sensors, np.where(is_old, 0.0, 1.0)))
-
-
-def _states(start: Hmm, state: int, rest: int, learned: list[Branch]) -> States:
-    published = start.published.names
-    added = [f"after {published[state]}", *branches.stage_names(published[state], learned)]
-    if any(name in start.states for name in added):
-        raise UserError("START has such stages already; start from the model that it came from")
-    group_of = [*start.group_of, start.group_of[rest], *[state] * (len(added) - 1)]
-    groups: dict[str, list[str]] = {name: [] for name in published}
-    for name, group in zip(start.hidden_names + added, group_of, strict=True):
-        is_shared = name == published[group] and group_of.count(group) > 1
-        groups[published[group]].append(f"{name} #1" if is_shared else name)
-    members = {name: iter(names) for name, names in groups.items()}
-    return States(
-        [next(members[published[group]]) for group in group_of],
-        {name: names for name, names in groups.items() if names != [name]},
-    )
-
-
-def _chain(
-    chain: Chain, ratio: int, is_member: Flags, rest: int, learned: list[Branch], shares: Floats
-) -> Chain:
-    old, (inner, endings, firsts) = chain.after(ratio), branches.joined(learned)
-    after, stages = len(old), slice(len(old) + 1, None)
-    moves = branches.side_by_side([old, np.zeros((1, 1)), inner])
-    entering = old[:, is_member].sum(axis=1) * ~is_member * (1 - UNKNOWN_KIND)
-    moves[np.ix_(np.flatnonzero(~is_member), np.flatnonzero(is_member))] *= UNKNOWN_KIND
-    moves[:after, after + 1 + firsts] = np.outer(entering, shares)
-    moves[after] = moves[rest]
-    moves[after, [after, rest]] = moves[rest, rest] * np.array([1 - 1 / AFTERMATH, 1 / AFTERMATH])
-    moves[rest, after] = STRAYING
-    moves[stages, after] = endings
-    moves[stages, (chain.stationary() * is_member + is_member).argmax()] = STRAYING
-    within = np.full(len(inner), chain.initial[is_member].sum() / (2 * len(inner)))
-    return Chain(np.hstack([chain.initial / (1 + is_member), 0, within]), normalised(moves))

@@ -1,0 +1,124 @@
+"""`fit --stages`, on machines made up here, whose true ends are known."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamfilter.config import load_config
+from tests.support.appliances import MINUTE, every, finishes_in, watch
+from tests.support.models import T0
+from tests.support.processes import ROOT, cli, json_lines
+
+# Each phase's minutes and watts.
+WASH = [(2, 20), (6, 150), (15, 2000), (30, 150), (4, 20), (8, 450)]
+DISHES = [(1, 20), (5, 80), (15, 2000), (20, 80), (12, 2000), (20, 0), (2, 30)]
+STATES = {"washer": "washing", "dishwasher": "washing", "dryer": "drying"}
+
+
+def drying(minutes):
+    return [(minutes, 2400), (10, 200)]
+
+
+def power(*loads, rest=6 * 60):
+    """A reading every 10 s, with that many minutes of rest around each load."""
+    phases = [(rest, 0)] + [phase for load in loads for phase in (*load, (rest, 0))]
+    watts = np.concatenate([np.full(round(minutes * 6), level) for minutes, level in phases])
+    noise = np.random.default_rng(0).normal(1, 0.03, len(watts))
+    return T0 + 10.0 * np.arange(len(watts)), (watts * noise).round()
+
+
+@pytest.fixture(scope="module")
+def plans(tmp_path_factory):
+    folder, fitted = tmp_path_factory.mktemp("stages"), {}
+    taught = {
+        "washer": [WASH] * 5,
+        "dishwasher": [DISHES] * 5,
+        "dryer": [drying(minutes) for minutes in (40, 42, 44, 41, 43)],
+    }
+    for preset, loads in taught.items():
+        times, watts = power(*loads, rest=20 * 60 + 1 / 3)
+        data, config = folder / f"{preset}.csv", folder / f"{preset}.yaml"
+        pd.DataFrame({"time": times, "power": watts}).to_csv(data, index=False)
+        start = ["--model", ROOT / f"config/{preset}.yaml", "--stages", STATES[preset]]
+        cli("fit", data, *start, "--as-config", "-o", config)
+        fitted[preset] = load_config(config).plan(None)
+    return fitted
+
+
+def errors_in_minutes(plan, load):
+    """At each reading of the load; and the changes of state, in minutes from its start."""
+    times, watts = power(load)
+    changes, left = watch(plan, times, watts)
+    first, *_, last = np.flatnonzero(watts)
+    errors = (times + left - times[last])[first : last + 1] / MINUTE
+    return errors, [
+        (c.new, (c.time - times[first]) / MINUTE) for c in changes if c.old != "unknown"
+    ]
+
+
+@pytest.mark.parametrize(("preset", "load"), [("washer", WASH), ("dishwasher", DISHES)])
+def test_the_time_left_is_known_from_the_first_faint_reading(plans, preset, load):
+    errors, changes = errors_in_minutes(plans[preset], load)
+    assert np.abs(errors).max() < 4
+    assert np.abs(errors).mean() < 1
+    (began, began_at), (ended, ended_at) = changes[:2]
+    assert (began, ended) == ("washing", "idle")
+    assert 2 < began_at < 8
+    assert 0 < ended_at - len(errors) / 6 < 5
+
+
+@pytest.mark.parametrize("minutes", [12, 25, 70, 100])
+def test_a_phase_of_a_length_never_seen_leaves_the_next_one_known(plans, minutes):
+    errors, changes = errors_in_minutes(plans["dryer"], drying(minutes))
+    assert np.abs(errors[-7 * 6 :]).max() < 2
+    assert [state for state, _ in changes] == ["drying", "idle", "unknown"]
+
+
+@pytest.mark.parametrize("preset", ["washer", "dishwasher"])
+@pytest.mark.parametrize(
+    ("seconds", "minutes", "watts"),
+    [(10, 1 / 6, 150), (60, 1, 87), (300, 5, 20), (300, 5, 87), (10, 2, 20), (10, 240, 20)],
+)
+def test_a_stray_reading_or_a_lit_display_is_no_load(plans, preset, seconds, minutes, watts):
+    changes, left = watch(plans[preset], *every(seconds, *power([(minutes, watts)])))
+    assert {change.new for change in changes} <= {"idle", "unknown"}
+    assert np.count_nonzero(left) * seconds <= 10 * MINUTE
+
+
+def test_an_unknown_programme_with_a_long_pause_finishes_once(plans):
+    times, watts = power([(30, 2000), (3, 80), (30, 0), (25, 2000), (30, 15), (3, 80)])
+    (finish,) = finishes_in(watch(plans["dishwasher"], times, watts)[0])
+    assert finish > times[watts > 0][-1]
+
+
+def test_labels_say_where_the_stays_are(run):
+    """The warm-up looks like waiting to START, so only the labels can make it part of a cycle."""
+    random = np.random.default_rng(0)
+    cycle = np.repeat([20.0, 32, 90, 60], [40, 10, 20, 10])
+    heat = np.tile(cycle, 13)[:-40]
+    table = pd.DataFrame({"heat": random.normal(heat), "job": np.where(heat > 20, "busy", "free")})
+    table.to_csv("oven.csv", index=False)
+    sensors = {"heat": {"type": "gaussian", "mean": [25, 75], "sd": [8, 15]}}
+    start = {"states": ["free", "busy"], "transitions": [[0.97, 0.03], [0.03, 0.97]]}
+    Path("start.yaml").write_text(json.dumps(start | {"sensors": sensors}))
+    run(
+        "fit",
+        "oven.csv",
+        "--model",
+        "start.yaml",
+        "--stages",
+        "busy",
+        "--label",
+        "job",
+        "-o",
+        "m.yaml",
+    )
+
+    pd.DataFrame({"heat": random.normal(cycle)}).to_csv("later.csv", index=False)
+    beliefs = json_lines(run("replay", "m.yaml", "later.csv", "--until", "free"))
+    assert [belief["state"] for belief in beliefs] == ["free"] * 40 + ["busy"] * 40
+    left = [belief["until"]["free"]["median"] for belief in beliefs[40:]]
+    assert left == pytest.approx(np.arange(40, 0, -1), abs=2)
