@@ -14,11 +14,11 @@ def how_long():
         folder = Path(name)
         rows = []
         for machine in real_data.MACHINES:
-            ours, timer, once, loads, delay = real_data.minutes_left(data, machine, folder)
-            rows.append(
-                (machine, f"{ours:.1f}", f"{timer:.1f}", f"{once} of {loads}", f"{delay:.1f}")
-            )
-        table(("Machine", "error, min", "a timer's", "finish once", "median delay, min"), rows)
+            on_all, on_whole, once, loads, delay = real_data.minutes_left(data, machine, folder)
+            errors = (f"{ours:.1f} / {timer:.1f}" for ours, timer in (on_all, on_whole))
+            rows.append((machine, *errors, f"{once} of {loads}", f"{delay:.1f}"))
+        titles = ("error / a timer's, min", "on whole loads", "finish once", "median delay, min")
+        table(("Machine", *titles), rows)
         error, held = real_data.remaining_life(data, folder)
         score, false_alarms = real_data.alarms(data, folder)
         rows = [

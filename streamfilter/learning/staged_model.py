@@ -23,7 +23,8 @@ from streamfilter.learning.surroundings import NEAR, Surroundings, resting_state
 
 STRAYING = 1e-5  # a stage's chance, in each step, that the stay is of no known kind
 UNKNOWN_KIND = 0.01  # the same, as a stay begins
-FALSE_STARTS = 0.2  # for each true one
+FALSE_STARTS = 0.1  # for each true one
+NOTHING_YET = 0.15  # how much an early stage learns from the calm, beside its own steps
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
 
 
@@ -93,7 +94,11 @@ class StagedModel:
         weights = [np.zeros((0, self._before)), np.ones((len(before), 1)), np.ones((len(after), 1))]
         weights += [np.zeros((0, len(self._false)))]
         weights += [branches.shared(branch.weights) for branch in self._learned]
-        sensors = reestimate_sensors(model, values, branches.side_by_side(weights))
+        table = branches.side_by_side(weights)
+        # A step that has only just begun may show nothing yet, which is no sign of a false start.
+        early = self._stages[(self._inner[self._twinned] > 0.01).any(axis=0)]
+        table[: len(before), early] = NOTHING_YET * table[:, early].sum(axis=0) / len(before)
+        sensors = reestimate_sensors(model, values, table)
         trust = np.where(np.arange(model.size) < self._before, 0.0, branches.TRUST)
         trust[self._before] = len(before) / UNSEEN
         # A stay begins at any moment of a step, so a few cannot show all that the first may hold.

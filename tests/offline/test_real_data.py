@@ -133,7 +133,7 @@ def test_a_washer_that_rests_at_eleven_watts(run, data):
 
 
 def test_minutes_left_beat_a_timer_where_there_are_several_programmes(data, tmp_path):
-    ours, timer, once, loads, delay = real_data.minutes_left(data, "dishwasher-c", tmp_path)
+    (ours, timer), _, once, loads, delay = real_data.minutes_left(data, "dishwasher-c", tmp_path)
     assert (ours < timer / 2, once, delay < 5) == (True, loads, True)
 
 

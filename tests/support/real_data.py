@@ -19,7 +19,10 @@ MACHINES = {
 
 
 def minutes_left(data, machine, folder, share=0.5):
-    """Fitted on the first days: its mean error, a timer's, and how the later loads finish."""
+    """Fitted on the first days: its mean error, a timer's, and how the later loads finish.
+
+    Each error is given twice: on all loads, and on those whose ends the recording shows.
+    """
     preset, state, pause = MACHINES[machine]
     times, watts = read_power(data / f"tracebase/{machine}.csv")
     days = np.unique(times // 86400)
@@ -42,14 +45,17 @@ def minutes_left(data, machine, folder, share=0.5):
     past = np.diff(loads_in(times[is_early], watts[is_early], pause))[:, 0]
     times, watts = times[~is_early], watts[~is_early]
     changes, left = watch(load_config(fitted).plan(None), times, watts)
-    ours, timers, loads = [], [], loads_in(times, watts, pause)
+    ours, timers, is_whole, loads = [], [], [], loads_in(times, watts, pause)
     for began, end in loads:
+        has_ends = all((abs(times - at) < MINUTE).any() for at in (began - MINUTE, end + MINUTE))
         for i in np.flatnonzero((times >= began) & (times < end))[::6]:
             longer = past[past > times[i] - began]
             timers.append(abs((began + np.median(longer) if len(longer) else times[i]) - end))
             ours.append(abs(times[i] + left[i] - end))
+            is_whole.append(has_ends)
     once = [found[0] / MINUTE for found in delays(changes, loads) if len(found) == 1]
-    return np.mean(ours) / MINUTE, np.mean(timers) / MINUTE, len(once), len(loads), np.median(once)
+    errors = np.array([ours, timers]) / MINUTE
+    return errors.mean(1), errors.mean(1, where=is_whole), len(once), len(loads), np.median(once)
 
 
 def remaining_life(data, folder, fold=0):
