@@ -1,10 +1,11 @@
 import json
 import re
+from datetime import UTC, datetime
 
 import jinja2
 import pytest
 
-from tests.support.models import UMBRELLA, Bench, plan
+from tests.support.models import T0, UMBRELLA, Bench, plan
 
 INPUTS = [{"topic": "in/{entity#}"}]
 
@@ -27,6 +28,19 @@ def test_the_templates_read_what_is_published():
         "81.8",
         "18.2",
     ]
+
+
+def test_the_time_of_finishing_holds_still():
+    moves = {"first": {"second": 1}, "second": {"done": 1}, "done": {"done": 1}}
+    model = {"states": list(moves), "initial": {"first": 1}, "transitions": moves, "step": "5m"}
+    bench = Bench(plan(model, INPUTS, homeassistant=True, until=["done"]))
+    start = T0 // 300 * 300 + 300
+    beliefs = [bench.send("in/a", {}, start + later)[0] for later in range(0, 600, 50)]
+    components = json.loads(announced(bench)[0][1])["components"]
+    template = jinja2.Template(components["until_done"]["value_template"])
+    template.globals["as_datetime"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+    shown = {template.render(value_json=belief) for belief in beliefs}
+    assert shown == {datetime.fromtimestamp(start + 600, UTC).isoformat()}
 
 
 def test_names_that_look_alike_stay_apart():
