@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 CONNECT, PUBLISH, PUBACK, SUBSCRIBE, PINGREQ = 1, 3, 4, 8, 12
-WINDOW = 10_000  # the most messages that are unanswered at once, for every contestant
+WINDOW = 10_000  # the most readings that are unanswered at once, for every contestant
 
 
 def packet(first, body):
@@ -26,7 +26,8 @@ def text(string):
 class Packets:
     """QoS 1 messages, ready to send."""
 
-    def __init__(self, stream, version):
+    def __init__(self, stream, version, readings=1):
+        self.readings = readings  # in each
         properties = b"\x00" if version == 5 else b""
         packets = [
             packet(0x32, text(topic) + (i % 65535 + 1).to_bytes(2) + properties + payload)
@@ -137,16 +138,16 @@ class Driver:
         self.sent = until
 
     def flood(self, packets, until, seconds=60.0):
-        """Messages a second, up to a count or a time, until all are answered and acknowledged."""
+        """Readings a second, up to a time or a count of messages, until all have their replies."""
         began, first = time.perf_counter(), self.sent
-        while (done := min(self.beliefs, self.acknowledged, self.sent)) < until:
+        while (done := min(self.beliefs // packets.readings, self.acknowledged, self.sent)) < until:
             elapsed = time.perf_counter() - began
             assert elapsed < seconds + 60, "messages went unanswered"
             until = self.sent if elapsed > seconds else until
-            if (room := min(until, done + WINDOW)) > self.sent:
+            if (room := min(until, done + WINDOW // packets.readings)) > self.sent:
                 self._queue(packets, room)
             self.exchange(0.05)
-        return (until - first) / (time.perf_counter() - began)
+        return (until - first) * packets.readings / (time.perf_counter() - began)
 
     def trickle(self, packets, rate, seconds):
         """Each round trip, in seconds. Replies come in order, so the nth answers the nth."""

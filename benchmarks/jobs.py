@@ -1,8 +1,10 @@
 """The work that is measured: a filter, and messages sampled from its model."""
 
 import time
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -20,7 +22,8 @@ class Job:
     states: int = 8
     sensors: int = 3
     entities: int = 10_000
-    messages: int = 400_000
+    messages: int = 400_000  # if each has one reading
+    readings: int = 1  # in a message
     inputs: int = 1
     form: str = "flat"  # or nested, bare, stamped
     padding: int = 0
@@ -164,22 +167,59 @@ def _fitted_forest(names):
 
 
 @dataclass(frozen=True)
-class Packed(Job):
-    """The standard job's readings, one to a message, in a format that could hold many."""
+class Gateway(Job):
+    """The standard job's readings, several devices' in each message."""
 
     def filter(self):
-        keys = {"each": "."} if self.form == "each" else {"format": self.form}
-        topic = "spBv1.0/g/+/n/{entity}" if self.form == "sparkplug" else "in0/{entity}/data"
-        return super().filter() | {"inputs": [{"topic": topic} | keys]}
+        inputs = [{"topic": "in0/gateway/data", "each": ".", "entity": "{key}"}]
+        return super().filter() | {"inputs": inputs}
 
     def stream(self):
-        for topic, payload in super().stream():
+        items = ((topic.split("/")[1], msgspec.Raw(payload)) for topic, payload in super().stream())
+        while pack := dict(islice(items, self.readings)):
+            yield "in0/gateway/data", msgspec.json.encode(pack)
+
+
+@dataclass(frozen=True)
+class Senml(Job):
+    """The stamped job's readings. A device sends them once it has `readings` of them."""
+
+    def filter(self):
+        return super().filter() | {"inputs": [{"topic": "in0/{entity}/data", "format": "senml"}]}
+
+    def stream(self):
+        waiting, known = defaultdict(list), set()
+        for topic, payload in Job.stream(replace(self, form="stamped")):
             reading = msgspec.json.decode(payload)
-            if self.form == "sparkplug":
-                message = payload_type()()
-                for name, value in reading.items():
-                    message.metrics.add(name=name, double_value=value)
-                yield f"spBv1.0/g/DDATA/n/{topic.split('/')[1]}", message.SerializeToString()
-            else:
-                records = [{"n": name, "v": value} for name, value in reading.items()]
-                yield topic, msgspec.json.encode([reading] if self.form == "each" else records)
+            waiting[topic].append((reading.pop("t"), reading))
+            if len(waiting[topic]) == self.readings:
+                yield self.message(topic, waiting.pop(topic), is_first=topic not in known)
+                known.add(topic)
+
+    def message(self, topic, readings, is_first):
+        records = []
+        for at, reading in readings:
+            first, *others = ({"n": name, "v": value} for name, value in reading.items())
+            records += [{"bt": at} | first, *others]
+        return topic, msgspec.json.encode(records)
+
+
+@dataclass(frozen=True)
+class Sparkplug(Senml):
+    """After its birth, a device sends aliases. Every metric has its own stamp."""
+
+    def filter(self):
+        inputs = [{"topic": "spBv1.0/g/+/n/{entity}", "format": "sparkplug"}]
+        return super().filter() | {"inputs": inputs}
+
+    def message(self, topic, readings, is_first):
+        message = payload_type()(timestamp=int(readings[0 if is_first else -1][0] * 1000))
+        device = topic.split("/")[1]
+        for at, reading in readings:
+            for alias, (name, value) in enumerate(reading.items(), int(device[1:]) * self.sensors):
+                named = {"name": name, "datatype": 10} if is_first else {}
+                message.metrics.add(
+                    alias=alias, timestamp=int(at * 1000), double_value=value, **named
+                )
+        kind = "DBIRTH" if is_first else "DDATA"
+        return f"spBv1.0/g/{kind}/n/{device}", message.SerializeToString()

@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 
 from benchmarks.driver import Driver, Packets
-from benchmarks.jobs import Flat, Forest, Hurried, Job, Packed, Staged
+from benchmarks.jobs import Flat, Forest, Gateway, Hurried, Job, Senml, Sparkplug, Staged
 from benchmarks.report import interleaved, table
 from tests.support.processes import ROOT, Daemon, Mosquitto, Process
 
@@ -35,7 +35,11 @@ JOBS = {
     "nested fields": Job(form="nested"),
     "bare payloads": Job(form="bare"),
     "the flat preset": Flat(),
-    **{form: Packed(form=form, messages=200_000) for form in ("each", "senml", "sparkplug")},
+    **{
+        f"{name}, {readings} to a message": kind(readings=readings)
+        for name, kind in {"each": Gateway, "SenML": Senml, "Sparkplug": Sparkplug}.items()
+        for readings in (1, 10)
+    },
     "a fitted forest": Forest(messages=200_000),
 }
 SHAPES = {
@@ -70,7 +74,7 @@ ALL = (
 
 @cache
 def packets(job, version):
-    return Packets(ALL[job].stream(), version)
+    return Packets(ALL[job].stream(), version, ALL[job].readings)
 
 
 def source_of(contestant):
@@ -146,7 +150,7 @@ def _against_standard(jobs, rounds):
     rows = [
         (job, f"{r:,.0f}", f"{r / results['standard'][0]:.2f}") for job, (r, _) in results.items()
     ]
-    table(("Job", "messages/s", "× standard"), rows)
+    table(("Job", "readings/s", "× standard"), rows)
 
 
 def jobs():

@@ -8,15 +8,15 @@ from urllib.parse import unquote
 from streamfilter.messages.decoding.births import Births
 from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
-from streamfilter.messages.decoding.reader import Naming, Reader
-from streamfilter.messages.decoding.resolver import Resolver
+from streamfilter.messages.decoding.reader import Reader
+from streamfilter.messages.decoding.resolver import Resolver, Target
 from streamfilter.messages.decoding.topics import Pattern, PatternIndex
 from streamfilter.messages.plan import Plan
 from streamfilter.messages.publishing.destination import DEVICE_PREFIX, marker_topic, status_topic
 from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
 
-# Targets are numbers and text alone, which the garbage collector need not visit.
-Route = tuple[tuple[int, Naming], ...]
+# Most targets are numbers and text alone, which the garbage collector need not visit.
+Route = tuple[Target, ...]
 _OUTPUTS = ("belief", "state", "change")
 SPARE_ROUTES = 50_000
 LONGEST_CACHED = 1024
@@ -45,7 +45,7 @@ class Router:
         self._commands: list[tuple[str, str]] = []  # target -1 is the first, -2 the second...
         self._routes: dict[str, Route] = {}
         self._skips_own_devices = False
-        entries: list[tuple[Pattern, Callable[[list[str]], tuple[int, Naming] | None]]] = []
+        entries: list[tuple[Pattern, Callable[[list[str]], Target | None]]] = []
         own: list[str] = []
         inputs: list[Input] = []
         commands: list[str] = []
@@ -143,7 +143,7 @@ class Router:
             targets = commands or self._without_echoes(sorted(targets))
         return tuple(targets)
 
-    def _without_echoes(self, targets: list[tuple[int, Naming]]) -> list[tuple[int, Naming]]:
+    def _without_echoes(self, targets: list[Target]) -> list[Target]:
         """`z/lamp/availability` is not also a reading of `z/{entity#}`."""
         readers = [self.readers[target] for target, _ in targets]
         told = [reader.inbox for reader in readers if reader.input.is_availability]
@@ -155,7 +155,7 @@ class Router:
             or reader.inbox not in told
         ]
 
-    def _add_command(self, verb: str, name: str) -> Callable[[list[str]], tuple[int, Naming]]:
+    def _add_command(self, verb: str, name: str) -> Callable[[list[str]], Target]:
         target = ~len(self._commands)
         self._commands.append((verb, name))
         return lambda levels: (target, unquote(levels[-2]))

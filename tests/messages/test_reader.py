@@ -57,9 +57,9 @@ def test_any_message_is_harmless_and_the_shortcut_changes_nothing(messages):
 items = st.dictionaries(keys | st.just("\ud800"), scalars | st.just(10**400)) | documents
 
 
-@given(st.lists(items, max_size=8))
-def test_the_shortcut_changes_nothing_in_a_pack(pack):
-    inputs = [{"topic": "{entity}", "each": "."}]
+@given(st.lists(items, max_size=8), st.sampled_from(["{entity}", "{key}", "{entity}-{x}"]))
+def test_the_shortcut_changes_nothing_in_a_pack(pack, entity):
+    inputs = [{"topic": "{entity}", "each": ".", "entity": entity}]
     quick, careful = Bench(plan(MODEL, inputs)), Bench(plan(MODEL, inputs))
     careful.pipeline.router.readers[0]._shortcut = None
     wild = [{"x": math.nan, "n": 1}, {"x": math.inf}, {"x": True}, {"n": 1.5}, {"x": 1, "n": -1}]

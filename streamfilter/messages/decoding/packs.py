@@ -22,8 +22,8 @@ class PackReader(Reader, ABC):
     is_pack = True
 
     @abstractmethod
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
-        """Raises Rejected if the message as a whole cannot be read."""
+    def unpack(self, topic: str, entity: Any, payload: bytes, arrival: float) -> list[Item]:
+        """`entity` is whom the topic names. Raises Rejected if the whole cannot be read."""
 
     def read_all(self, *_: object) -> bool:
         return False
@@ -49,12 +49,12 @@ class PackReader(Reader, ABC):
                 plain = self._shortcut and not own_kind and self._shortcut(document, arrival)
             except ValueError:
                 plain = None
-            if plain:
-                name: Any = naming  # whole, or there would be no shortcut
-                self.add(topic, name, READING, own_stamp, plain[1], retained, assured, arrival)
-                continue
             try:
-                found = self.interpret(topic, naming, document, context, arrival)
+                found = (
+                    (self.name_of(naming, context), READING, own_stamp, plain[1])
+                    if plain
+                    else self.interpret(topic, naming, document, context, arrival)
+                )
             except Rejected as rejected:  # alone
                 inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
                 continue

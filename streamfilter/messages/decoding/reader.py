@@ -160,7 +160,7 @@ class Reader:
         values = self._values(topic, document)
         if self._fields and values == self._absent:
             return None
-        name = entity if isinstance(entity, str) else self._name(entity, context)
+        name = self.name_of(entity, context)
         stamp = (
             self._stamp(look_up(context, source.time), name, arrival) if source.time else UNSTAMPED
         )
@@ -198,8 +198,10 @@ class Reader:
             raise Rejected(last.reason, last.detail)
         return values
 
-    def _name(self, template: tuple[str, ...], document: Any) -> str:
-        parts = list(template)
+    def name_of(self, naming: Naming, document: Any) -> str:
+        if isinstance(naming, str):
+            return naming
+        parts = list(naming)
         for i in range(1, len(parts), 2):
             if (path := self.input.entity_paths.get(self.input.template[i])) is None:
                 continue

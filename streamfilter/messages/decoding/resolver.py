@@ -1,7 +1,5 @@
 """One input's topics to a reader and an entity."""
 
-from functools import lru_cache, partial
-
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.births import Births
@@ -10,9 +8,10 @@ from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.packs import EachReader
 from streamfilter.messages.decoding.reader import Naming, Reader
 from streamfilter.messages.decoding.senml import SenmlReader
-from streamfilter.messages.decoding.sparkplug import TYPES, SparkplugReader, address
+from streamfilter.messages.decoding.sparkplug import TYPES, Address, SparkplugReader
 from streamfilter.messages.decoding.topics import PatternIndex
 
+Target = tuple[int, Naming | Address]  # a reader's position, and whom the topic names
 _READERS: dict[str, type[Reader]] = {
     "json": Reader,
     "senml": SenmlReader,
@@ -40,10 +39,9 @@ class Resolver:
         kind = _READERS[source.format] if source.each is None else EachReader
         readers += (own := [kind(source, paths, model, inbox) for paths in shares.values()])
         self._own_topics = PatternIndex([(source.pattern, True)])
-        for reader in own:
-            if isinstance(reader, SparkplugReader):
-                reader.births = births or Births()
-                reader.address_of = lru_cache(100_000)(partial(address, self._of_device))
+        self._sparkplug = next((each for each in own if isinstance(each, SparkplugReader)), None)
+        if self._sparkplug:
+            self._sparkplug.births, self._sparkplug.naming_of = births or Births(), self._of_device
         template = source.template
         self._captured = [
             i for i in range(1, len(template), 2) if template[i] not in source.entity_paths
@@ -55,11 +53,14 @@ class Resolver:
         if is_plain and template[::2] == ["", ""] and self._captured:
             self.plain_level = source.pattern.captures[template[1]].start
 
-    def __call__(self, levels: list[str]) -> tuple[int, Naming] | None:
-        """Of a topic that matches the input's pattern: its reader's position, and its entity."""
-        if self._source.format == "sparkplug":
-            return (self._targets[""], "") if levels[2] in TYPES and len(levels) < 6 else None
-        return self._resolve(levels)
+    def __call__(self, levels: list[str]) -> Target | None:
+        """Of a topic that matches the input's pattern."""
+        if not self._sparkplug:
+            return self._resolve(levels)
+        _, group, kind, *whose = levels
+        if kind not in TYPES or len(whose) > 2:
+            return None
+        return self._targets[""], self._sparkplug.address(kind, group, *whose)
 
     def _of_device(self, group: str, node: str, device: str) -> Naming | None:
         """Whichever type of message the input's topic names, it stands for them all."""

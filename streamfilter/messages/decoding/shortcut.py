@@ -34,8 +34,7 @@ def make_shortcut(
         or shares_a_path
         or source.is_availability
         or source.where
-        or source.entity_paths
-        or (is_parsed and (source.is_bare or source.time))
+        or ((source.is_bare or source.time) if is_parsed else source.entity_paths)
     ):
         return None
     pack = struct.Struct(f"{width}d").pack

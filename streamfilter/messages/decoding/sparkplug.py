@@ -1,6 +1,7 @@
 """Sparkplug B: births name the metrics, data has their values, and deaths are availability."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from sys import intern
 from typing import Any, NamedTuple
 
 from streamfilter.durations import MINUTE
@@ -30,48 +31,56 @@ class Address(NamedTuple):
 
 class SparkplugReader(NamedReader):
     births: Births
-    address_of: Callable[[str], Address]
+    naming_of: Callable[[str, str, str], Naming | None]  # from the group, node and device
 
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
-        kind, node, device, naming, context = self.address_of(topic)
+    def address(self, kind: str, group: str, node: str, device: str = "") -> Address:
+        kind = intern(kind if kind.endswith("DEATH") else kind[1:])  # only a node's death differs
+        context = {"group": group, "node": node, "device": device, "name": device or node}
+        return Address(kind, (group, node), device, self.naming_of(group, node, device), context)
+
+    def unpack(self, topic: str, entity: Address, payload: bytes, arrival: float) -> list[Item]:
+        kind, node, device, naming, context = entity
         message, devices = _parse(payload), self.births.nodes.get(node, {})
         birth = devices.get(device, _UNBORN)
         items: list[Item] = []
         if kind == "BIRTH":
             self.births.note(*node, device, birth := _birth(message))
-            items = self._availability_of(topic, Kind.ONLINE)
+            items = self._availability_of([entity], Kind.ONLINE)
         elif kind == "DDEATH":
-            return self._availability_of(topic, Kind.OFFLINE)
+            return self._availability_of([entity], Kind.OFFLINE)
         elif kind == "NDEATH":
             # A will can arrive after the next session's birth.
             if birth.session is not None and _birth(message).session not in (None, birth.session):
                 return []
-            topics = ("spBv1.0/{}/DDEATH/{}/{}".format(*node, each) for each in {"", *devices})
-            return [item for each in topics for item in self._availability_of(each, Kind.OFFLINE)]
+            everyone = (self.address(kind, *node, each) for each in {"", *devices})
+            return self._availability_of(everyone, Kind.OFFLINE)
         if naming is not None:
-            readings = self._readings(topic, message, birth, arrival, kind == "BIRTH")
-            for time in sorted(readings):
+            readings, unknown = self._readings(message, birth, kind == "BIRTH")
+            if unknown is not None:
+                self._lacks_birth(topic, *node, unknown, arrival)
+            for time in sorted(readings) if len(readings) > 1 else readings:
                 items.append((naming, readings[time], context, time * 1000.0 or UNSTAMPED, None))
         return items
 
-    def _availability_of(self, topic: str, said: Kind) -> list[Item]:
-        *_, naming, context = self.address_of(topic)
-        if naming is None:
-            return []
-        return [(naming, dict.fromkeys(self.wanted), context, UNSTAMPED, said)]
+    def _availability_of(self, addresses: Iterable[Address], said: Kind) -> list[Item]:
+        return [
+            (each.naming, dict.fromkeys(self.wanted), each.context, UNSTAMPED, said)
+            for each in addresses
+            if each.naming is not None
+        ]
 
     def _readings(
-        self, topic: str, message: Any, birth: Birth, arrival: float, is_birth: bool
-    ) -> dict[int, dict[str, Any]]:
-        """By their time in milliseconds. A birth's values are those of its own time."""
+        self, message: Any, birth: Birth, is_birth: bool
+    ) -> tuple[dict[int, dict[str, Any]], int | None]:
+        """By their time in milliseconds, which in a birth is its own. Also any unknown alias."""
         found: dict[int, dict[str, Any]] = {}
-        unknown, sent = None, message.timestamp
+        unknown, sent, names, wanted = None, message.timestamp, birth.names, self.wanted
         for metric in message.metrics[:]:  # quicker than protobuf's own iteration
             given = metric.name
-            name = str(given).casefold() if given else birth.names.get(metric.alias)
+            name = str(given).casefold() if given else names.get(metric.alias)
             if name is None:
                 unknown = metric.alias
-            elif name in self.wanted:
+            elif name in wanted:
                 value = None
                 if not metric.is_null:  # most are floats, and asking which field is set is slow
                     value = metric.double_value or metric.float_value or _value(metric)
@@ -81,12 +90,9 @@ class SparkplugReader(NamedReader):
                     value = (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
                 time = max(metric.timestamp, sent) if is_birth else metric.timestamp or sent
                 found.setdefault(time, {})[name] = value
-        if unknown is not None:
-            self._lacks_birth(topic, unknown, arrival)
-        return found
+        return found, unknown
 
-    def _lacks_birth(self, topic: str, alias: int, arrival: float) -> None:
-        group, node = self.address_of(topic).node
+    def _lacks_birth(self, topic: str, group: str, node: str, alias: int, arrival: float) -> None:
         fix = (
             "a rebirth has been asked for"
             if self.input.rebirth
@@ -106,13 +112,6 @@ class SparkplugReader(NamedReader):
             )
 
 
-def address(naming_of: Callable[[str, str, str], Naming | None], topic: str) -> Address:
-    _, group, kind, node, device = [*topic.split("/"), ""][:5]
-    kind = kind if kind.endswith("DEATH") else kind[1:]  # only a node's death differs
-    context = {"group": group, "node": node, "device": device, "name": device or node}
-    return Address(kind, (group, node), device, naming_of(group, node, device), context)
-
-
 def _value(metric: Any) -> Any:
     field = metric.WhichOneof("value")
     return getattr(metric, field) if field else None
@@ -129,7 +128,7 @@ def _parse(payload: bytes) -> Any:
 
 
 def _birth(message: Any) -> Birth:
-    named = [(m.name.casefold(), m) for m in message.metrics if isinstance(m.name, str)]
+    named = [(intern(m.name.casefold()), m) for m in message.metrics if isinstance(m.name, str)]
     return Birth(
         {metric.alias: name for name, metric in named if metric.HasField("alias")},
         {name: metric.datatype for name, metric in named if metric.datatype in SIGNED_BITS},
