@@ -29,9 +29,9 @@ def carry_beliefs(
         beliefs[..., order] = old.used("beliefs")[:, copies]
     else:
         source, initial = old.used("beliefs")[:, copies], model.hidden.initial
-        beliefs[:] = normalised(
-            np.tensordot(source, _shares(heirs, initial), 1) + _newcomers(heirs, initial)
-        )
+        inherited = np.tensordot(source, _shares(heirs, initial), 1) + _newcomers(heirs, initial)
+        with np.errstate(invalid="ignore"):  # a belief with no step behind it may be all zeros
+            beliefs[:] = normalised(inherited)
         # That is exact but for the beliefs that need logarithms, or have no step behind them.
         is_hard = (source < 0).any(axis=-1) | (tracks["steps"] == 0) | (last_scores is not None)
         logs = _inherited(_unpacked(source[is_hard]), heirs, initial)
