@@ -213,7 +213,7 @@ class Model:
         """The most probable path."""
         steps = self._steps(data, entity, time)
         path = inference.best_path(self._hmm, steps.sequences)[steps.of_row]
-        names: list[str] = np.array(self.states, dtype=object)[self._hmm.group_of][path].tolist()
+        names: list[str] = np.array(self.states, object)[self._hmm.group_of].take(path).tolist()
         return names
 
     def log_likelihood(

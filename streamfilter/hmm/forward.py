@@ -40,21 +40,41 @@ def copy(source: Floats, target: Floats) -> None:
 def predict(belief: Floats, transitions: Floats, links: Ints, prior: Floats) -> None:
     """Move the belief one step along the chain, into `prior`."""
     states = len(belief)
-    for j in range(states):
-        prior[j] = 0.0
     if len(links):
         for j in range(states):
+            inflow = 0.0
             for i in links[links[j] : links[j + 1]]:
-                prior[j] += max(belief[i], 0.0) * transitions[i, j]
+                inflow += max(belief[i], 0.0) * transitions[i, j]
+            prior[j] = inflow
     else:
-        for i in range(0, states, 2):  # two rows a pass halve the loads and stores of `prior`
-            k = min(i + 1, states - 1)
-            a, b = max(belief[i], 0.0), max(belief[k], 0.0) if k > i else 0.0
-            for j in range(states):
-                prior[j] += a * max(transitions[i, j], 0.0) + b * max(transitions[k, j], 0.0)
+        add_rows(belief, transitions, prior)
     for j in range(states):
         if prior[j] < EXACT_SUM:
             prior[j] = pack(_log_inflow(belief, transitions, links, j))
+
+
+@fused_kernel
+def add_rows(weights: Floats, rows: Floats, total: Floats) -> None:
+    """Add up each row times its weight, leaving out what is packed."""
+    count = len(weights)
+    if count < FEW_STATES:
+        for j in range(len(total)):
+            column = 0.0
+            for i in range(count):
+                column += max(weights[i], 0.0) * max(rows[i, j], 0.0)
+            total[j] = column
+        return
+    for j in range(len(total)):
+        total[j] = 0.0
+    for i in range(0, count - 3, 4):  # four rows a pass spare loads and stores of `total`
+        a, b = max(weights[i], 0.0), max(weights[i + 1], 0.0)
+        c, d = max(weights[i + 2], 0.0), max(weights[i + 3], 0.0)
+        for j in range(len(total)):
+            first = a * max(rows[i, j], 0.0) + b * max(rows[i + 1, j], 0.0)
+            total[j] += first + (c * max(rows[i + 2, j], 0.0) + d * max(rows[i + 3, j], 0.0))
+    for i in range(count - count % 4, count):
+        for j in range(len(total)):
+            total[j] += max(weights[i], 0.0) * max(rows[i, j], 0.0)
 
 
 @kernel

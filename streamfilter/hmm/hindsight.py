@@ -2,9 +2,11 @@
 
 import math
 
-from streamfilter.hmm.forward import EXACT_SUM, FEW_STATES, copy, log_of, rule_at
+from streamfilter.hmm.forward import EXACT_SUM, FEW_STATES, add_rows, copy, log_of, rule_at
 from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
 from streamfilter.hmm.links import count_sources, source_at
+
+LEAST_GAIN = 1e-100  # a smaller one does not matter, and subnormal products are slow
 
 
 @fused_kernel
@@ -20,23 +22,30 @@ def smooth_step(
     """Carry hindsight one step back. It needs no likelihoods, only what the filter believed.
 
     `arrivals` is the transposed transition matrix. Unless `moves` is empty, the expected
-    transitions are added to it, also transposed.
+    transitions are added to it, also transposed. `next_prior` may be overwritten.
     """
-    states = len(filtered)
-    counting = len(moves) > 0
+    states, counting, is_plain = len(filtered), len(moves) > 0, not len(links)
+    for i in range(states):
+        is_plain &= (next_prior[i] >= EXACT_SUM) | (next_smoothed[i] < LEAST_GAIN)
+    if is_plain:  # the usual case, in a form that is vectorised
+        gains = next_prior
+        for j in range(states):
+            gain = next_smoothed[j] / next_prior[j]
+            gains[j] = gain if (gain >= LEAST_GAIN) & (next_prior[j] >= EXACT_SUM) else 0.0
+        add_rows(gains, arrivals, smoothed)
+        for i in range(states):
+            smoothed[i] *= max(filtered[i], 0.0)
+        for j in range(states if counting else 0):
+            gain = gains[j]
+            for i in range(states):
+                moves[j, i] += max(filtered[i], 0.0) * arrivals[j, i] * gain
+        return
     for i in range(states):
         smoothed[i] = 0.0
     for j in range(states):
         is_exact = next_prior[j] >= EXACT_SUM
         gain = next_smoothed[j] / next_prior[j] if is_exact else next_smoothed[j]
-        if not gain >= 1e-100:  # too small to matter, and subnormal products are slow
-            continue
-        if is_exact and not len(links):  # the usual case, in a form that is vectorised
-            for i in range(states):
-                share = max(filtered[i], 0.0) * arrivals[j, i] * gain
-                smoothed[i] += share
-                if counting:
-                    moves[j, i] += share
+        if not gain >= LEAST_GAIN:
             continue
         for position in range(count_sources(links, j, states)):
             i = source_at(links, j, position)
@@ -116,6 +125,12 @@ def weigh_paths(extended: Floats, log_likelihood: Floats, scores: Floats) -> Non
 @fused_kernel
 def best_origin(scores: Floats, log_transitions: Floats, state: int) -> int:
     """The state before `state` on its best path, or the best last state if `state` is -1."""
+    if state >= 0:  # most paths stay, and this look need not wait for the step before's answer
+        staying, as_good = scores[state] + log_transitions[state, state], 0
+        for i in range(len(scores)):
+            as_good += scores[i] + log_transitions[i, state] >= staying
+        if as_good == 1:
+            return state
     origin, best = 0, -math.inf
     for i in range(len(scores)):
         score = scores[i] + (log_transitions[i, state] if state >= 0 else 0.0)

@@ -50,7 +50,7 @@ def filtered(model: Hmm, data: Sequences) -> Inference:
 def filter_scores(model: Hmm, data: Sequences, log_likelihoods: Floats) -> Inference:
     """`log_likelihoods` is overwritten."""
     inference = _forward(model, data, log_likelihoods)
-    np.maximum(inference.beliefs, 0.0, out=inference.beliefs)
+    inference.beliefs.clip(0.0, np.inf, out=inference.beliefs)
     return inference
 
 
