@@ -38,15 +38,18 @@ class Directory(Mapping[str, int]):
 
     def find(self, names: list[str]) -> Ints:
         """Each one's row, or -1."""
-        rows = np.fromiter(map(self._newest.get, names, repeat(-1)), np.int64, len(names))
-        if len(self._rows):
-            hashes = _hashes(names)
-            order = np.argsort(hashes)  # in order, the searches share what is in the cache
-            sought = np.empty_like(rows)
-            sought[order] = self._rows.take(self._hashes.searchsorted(hashes[order]), mode="clip")
-            is_found = np.fromiter(map(eq, self.names[sought].tolist(), names), np.bool_)
-            rows = np.where(is_found & (sought >= 0), sought, rows)
+        if not len(self._rows):
+            return np.fromiter(map(self._newest.get, names, repeat(-1)), np.int64, len(names))
+        hashes, rows = _hashes(names), np.empty(len(names), np.int64)
+        order = np.argsort(hashes)  # in order, the searches share what is in the cache
+        rows[order] = self._rows.take(self._hashes.searchsorted(hashes[order]), mode="clip")
+        is_found = np.fromiter(map(eq, self.names_of(rows), names), np.bool_) & (rows >= 0)
+        others = np.flatnonzero(~is_found).tolist()
+        rows[others] = [self._newest.get(names[i], -1) for i in others]
         return rows
+
+    def names_of(self, rows: Ints) -> list[str]:
+        return list(map(self.names.item, rows.tolist()))  # indexing would copy the text twice
 
     def make_room(self, capacity: int) -> None:
         self.names, old = np.zeros(capacity, self.names.dtype), self.names
@@ -59,7 +62,7 @@ class Directory(Mapping[str, int]):
             self._index(_hashes(list(newest)), np.fromiter(newest.values(), np.int32))
 
     def remove(self, rows: Ints) -> None:
-        names = list(filter(None, self.names[rows].tolist()))
+        names = list(filter(None, self.names_of(rows)))
         older = [name for name in names if self._newest.pop(name, None) is None]
         if older:
             self._rows[self._hashes.searchsorted(_hashes(older))] = -1
@@ -70,10 +73,10 @@ class Directory(Mapping[str, int]):
         rows = np.flatnonzero(self.names)
         self._count, self._hashes, self._rows = len(rows), self._hashes[:0], self._rows[:0]
         if len(rows) <= NEWEST:
-            self._newest = dict(zip(self.names[rows].tolist(), rows.tolist(), strict=True))
+            self._newest = dict(zip(self.names_of(rows), rows.tolist(), strict=True))
         else:
             self._newest, parts = {}, np.array_split(rows, len(rows) // NEWEST)
-            self._index(np.concatenate([_hashes(self.names[p].tolist()) for p in parts]), rows)
+            self._index(np.concatenate([_hashes(self.names_of(p)) for p in parts]), rows)
 
     def copy(self) -> "Directory":
         other = Directory()

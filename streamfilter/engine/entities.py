@@ -52,8 +52,7 @@ class Entities:
         return np.flatnonzero(self.used("timelines")["begun"][:, 0])
 
     def names_of(self, rows: Ints) -> list[str]:
-        names: list[str] = self.rows.names[rows].tolist()
-        return names
+        return self.rows.names_of(rows)
 
     def note_change(self, rows: Ints) -> None:
         if self.changed is not None and len(rows):

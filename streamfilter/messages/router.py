@@ -10,7 +10,7 @@ from streamfilter.messages.decoding.inbox import Inbox
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.reader import Reader
 from streamfilter.messages.decoding.resolver import Resolver, Target
-from streamfilter.messages.decoding.topics import Pattern, PatternIndex
+from streamfilter.messages.decoding.topics import Pattern, PatternIndex, varying_level
 from streamfilter.messages.plan import Plan
 from streamfilter.messages.publishing.destination import DEVICE_PREFIX, marker_topic, status_topic
 from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
@@ -83,20 +83,12 @@ class Router:
     def decode(self, messages: Messages, arrival: float) -> Iterator[Command]:
         """Fill the inboxes, pausing at each command so that it acts on all that came before it."""
         topics, payloads, retained, assurances = messages
-        routes: list[Any] = list(map(self._routes.get, topics))
-        if None in routes:
-            routes = [
-                self._find_and_remember(topic) if route is None else route
-                for topic, route in zip(topics, routes, strict=True)
-            ]
         readers = self.readers
-        if len(routes) >= MANY and set(map(len, routes)) == {1} and not any(retained):
-            targets, entities = zip(*map(itemgetter(0), routes), strict=True)
-            is_alike = targets[0] >= 0 and targets.count(targets[0]) == len(targets)
-            if is_alike and readers[targets[0]].read_all(
-                topics, entities, payloads, assurances, arrival
-            ):
+        if len(topics) >= MANY and not any(retained) and (shared := self._shared_target(topics)):
+            target, entities = shared
+            if readers[target].read_all(topics, entities, payloads, assurances, arrival):
                 return
+        routes = self._routes_of(topics)
         for route, topic, payload, is_retained, assured in zip(routes, *messages, strict=True):
             for target, entity in route:
                 if target >= 0:
@@ -113,6 +105,29 @@ class Router:
         """Forget the routes if far more topics have come than the entities account for."""
         if len(self._routes) > SPARE_ROUTES + 2 * entities:
             self._routes.clear()
+
+    def _routes_of(self, topics: list[str]) -> list[Route]:
+        routes: list[Any] = list(map(self._routes.get, topics))
+        if None not in routes:
+            return routes
+        return [
+            self._find_and_remember(topic) if route is None else route
+            for topic, route in zip(topics, routes, strict=True)
+        ]
+
+    def _shared_target(self, topics: list[str]) -> tuple[int, Sequence[Any]] | None:
+        """If all are for one reader alone: that, and whom each names."""
+        if plain := self._shapes.get(tuple(map(self._literals.get, topics[0].split("/")))):
+            names = varying_level(topics, plain[1])
+            is_ordinary = names and self._literals.keys().isdisjoint(names)
+            if is_ordinary and DEVICE_PREFIX not in "".join([topics[0], *names]):
+                return plain[0], names
+        routes = self._routes_of(topics)
+        if set(map(len, routes)) != {1}:
+            return None
+        targets, entities = zip(*map(itemgetter(0), routes), strict=True)
+        is_shared = targets[0] >= 0 and targets.count(targets[0]) == len(targets)
+        return (targets[0], entities) if is_shared else None
 
     def _find_and_remember(self, topic: str) -> Route:
         """Topics that differ only in the entity's name share a shape, and need no memory each."""

@@ -37,3 +37,14 @@ def test_any_name_and_number_is_json(name, share, surprise, step):
     assert belief["belief"][states[0]] == pytest.approx(share, abs=5.001e-7)
     if abs(surprise) < 1e9:
         assert belief["surprise"] == pytest.approx(surprise, abs=6e-7)
+
+
+def test_every_millionth_is_written_in_its_fewest_digits():
+    millionths = np.array([*range(2000), *range(0, 10**6, 500), *range(998_000, 10**6)])
+    numbers = np.repeat(millionths[:, None] / 1e6, 2, axis=1)
+    filter_plan, reports = plan(predict=[]), Reports(Summary.table(len(numbers), step=1), numbers)
+    written = Encoder(filter_plan.model, filter_plan.settings).payloads(
+        ["e"] * len(numbers), reports
+    )
+    found = [json.loads(payload, parse_float=str)["belief"]["rain"] for payload in written]
+    assert found == ["0." + (f"{n:06}".rstrip("0") or "0") for n in millionths]

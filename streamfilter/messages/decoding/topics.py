@@ -29,6 +29,15 @@ def escape_all(names: list[str]) -> list[str]:
     return list(map(escape, names)) if unusual else names
 
 
+def varying_level(topics: list[str], level: int) -> list[str]:
+    """That level of each topic, if they are alike in all others; or else nothing."""
+    levels, joined = topics[0].split("/"), "\0".join(topics)
+    before, after = "/".join([*levels[:level], ""]), "/".join(["", *levels[level + 1 :]])
+    names = joined[len(before) : len(joined) - len(after)].split(f"{after}\0{before}")
+    is_whole = len(names) == len(topics) == joined.count("\0") + 1 and joined.endswith(after)
+    return names if is_whole and "/" not in "".join(names) else []
+
+
 def check_topic(topic: str) -> None:
     if not 0 < len(topic) <= MAX_TOPIC or re.search(f"[{_FORBIDDEN}]", topic):
         raise UserError(f"{quoted(topic)} is empty, too long or holds a control character")

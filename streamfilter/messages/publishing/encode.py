@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from io import BytesIO
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,9 @@ from streamfilter.hmm.model import Hmm
 UNKNOWN_STATE = "unknown"
 LONGEST_NUMBER = 24
 _encode_lines = msgspec.json.Encoder().encode_lines
+# Of each number of thousandths: its three decimals, and how many are left without final zeros.
+_DIGITS = np.array([list(b"%03d" % n) for n in range(1000)], np.uint8)
+_NEEDED = np.array([len(f"{n:03}".rstrip("0")) or 1 for n in range(1000)], np.uint8)
 
 
 class Source(IntEnum):
@@ -45,7 +49,7 @@ class Template(NamedTuple):
     text: Bytes  # each state's name, then what comes before each field
     bounds: Ints  # of those pieces
     fields: Table[Field]
-    longest: int  # of a line, without the entity's name
+    longest: int  # of a payload, without the entity's name
 
 
 class Encoder:
@@ -110,7 +114,7 @@ class Encoder:
     @property
     def template(self) -> Template:
         if self._template is None:
-            texts = [text.encode() for text in (*self._texts, self._text + "}\n")]
+            texts = [text.encode() for text in (*self._texts, self._text + "}")]
             longest_field = max(LONGEST_NUMBER, 1 + max(map(len, texts[: 1 + len(self.states)])))
             sources, columns = zip(*self._fields, (Source.NOTHING, 0), strict=True)
             self._template = Template(
@@ -123,13 +127,15 @@ class Encoder:
 
     def lines(self, entities: list[str], reports: Reports) -> bytes:
         """One line of JSON for each report."""
+        return b"\n".join([*self.payloads(entities, reports), b""])
+
+    def payloads(self, entities: list[str], reports: Reports) -> list[bytes]:
         assert reports.numbers.flags.c_contiguous
         template, names = self.template, np.frombuffer(_encode_lines(entities), np.uint8)
         out = np.empty(len(names) + len(entities) * template.longest, np.uint8)
-        return out[: _write(template, names, reports, out)].tobytes()
-
-    def payloads(self, entities: list[str], reports: Reports) -> list[bytes]:
-        return self.lines(entities, reports).split(b"\n")[:-1]
+        lengths = np.empty(len(entities), np.int64)
+        written = BytesIO(out.data[: _write(template, names, reports, out, lengths)])
+        return list(map(written.read, lengths.tolist()))
 
 
 def _json(text: str) -> str:
@@ -138,15 +144,15 @@ def _json(text: str) -> str:
 
 @pinned
 @kernel
-def _write(template: Template, names: Bytes, reports: Reports, out: Bytes) -> int:
+def _write(template: Template, names: Bytes, reports: Reports, out: Bytes, lengths: Ints) -> int:
     text, bounds, fields = template.text, template.bounds, template.fields
     at, name_at, first_literal = 0, 0, len(bounds) - 1 - len(fields)
     for report in range(len(reports.summaries)):
-        summary, numbers = reports.summaries[report], reports.numbers[report]
+        summary, numbers, start = reports.summaries[report], reports.numbers[report], at
         for i in range(len(fields)):
             at = _put_text(out, at, text, bounds, first_literal + i)
             source, value = fields[i].source, numbers[fields[i].column]
-            if source == Source.NUMBER and value < 0.9999995:
+            if source == Source.NUMBER and 0 <= value < 0.9999995:
                 out[at], out[at + 1] = ord("0"), ord(".")
                 at = _put_millionths(out, at + 2, int(value * 1e6 + 0.5))
             elif source == Source.AMOUNT and value % 1 == 0:
@@ -171,6 +177,7 @@ def _write(template: Template, names: Bytes, reports: Reports, out: Bytes) -> in
                 if source == Source.NEXT_STATE_AT:
                     out[at], at = ord(","), at + 1
                 at = _put_text(out, at, text, bounds, int(value) - UNKNOWN)
+        lengths[report] = at - start
     return at
 
 
@@ -197,14 +204,11 @@ def _put_number(out: Bytes, at: int, millionths: float) -> int:
 
 @kernel
 def _put_millionths(out: Bytes, at: int, value: int) -> int:
-    digits, rest = out[at : at + 6], np.uint32(value)
-    for place in range(5, -1, -1):
-        digits[place] = ord("0") + rest % np.uint32(10)
-        rest //= np.uint32(10)
-    length = 6
-    while length > 1 and digits[length - 1] == ord("0"):
-        length -= 1
-    return at + length
+    high, low = np.uint32(value) // np.uint32(1000), np.uint32(value) % np.uint32(1000)
+    digits = out[at : at + 6]
+    for place in range(3):
+        digits[place], digits[place + 3] = _DIGITS[high, place], _DIGITS[low, place]
+    return at + int(3 + _NEEDED[low] if low else _NEEDED[high])
 
 
 @kernel
