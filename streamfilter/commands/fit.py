@@ -18,7 +18,7 @@ from streamfilter.hmm.model import Hmm
 from streamfilter.learning.fit import fit, verdict
 from streamfilter.learning.model_file import write_config, write_model
 from streamfilter.learning.request import Request
-from streamfilter.offline.explain import explain
+from streamfilter.offline.explain import MOST_STATES, explain
 
 
 def main(options: Namespace) -> None:
@@ -69,7 +69,10 @@ def _fit(options: Namespace) -> None:
     score, steps = document["fit"]["log_likelihood"], document["fit"]["steps"]
     model = Hmm.from_document(document)
     settings = msgspec.structs.replace(request.settings, horizons={})  # the step may have changed
-    print(*explain(model, settings), sep="\n")
+    if len(model.states) <= MOST_STATES:
+        print(*explain(model, settings), sep="\n")
+    else:
+        print(f"It has {len(model.states)} states, which `streamfilter check` describes.")
     print(f"Wrote {options.output}: log-likelihood {score} over {steps:,} steps.")
     for line in verdict(document["fit"]):
         print(line)

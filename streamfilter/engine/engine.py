@@ -50,7 +50,8 @@ class Engine:
         self.sections = self.tracker.sections
         self._passages, self._forecaster, ahead = None, None, 0
         if settings.until:
-            self._passages = passages_of(model, settings, self.sections.until)
+            targets = [model.group_of == target for target in settings.until]
+            self._passages = passages_of(model, targets, self.sections.until)
             ahead = steps_ahead(model, self._passages)
         self._context = context_of(model, settings, ahead)
         if model.context.rules and settings.horizons:

@@ -9,10 +9,10 @@ from streamfilter.durations import DAY, SECOND
 from streamfilter.engine.forecasts import multiply
 from streamfilter.engine.records import Table
 from streamfilter.engine.runs import Operation, Run
-from streamfilter.engine.settings import LEVELS, Settings
+from streamfilter.engine.settings import LEVELS
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.forward import copy
-from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
+from streamfilter.hmm.jit import Flags, Floats, Ints, fused_kernel, kernel
 from streamfilter.hmm.model import Hmm
 
 POINTS = 256  # to each doubling of the time; up to twice this many steps, every step is one
@@ -33,8 +33,8 @@ class Passages(NamedTuple):
     elapsed: Ints  # one number
 
 
-def passages_of(model: Hmm, settings: Settings, column: int) -> Passages:
-    targets = [model.group_of == target for target in settings.until]
+def passages_of(model: Hmm, targets: list[Flags], column: int) -> Passages:
+    """Each target says which hidden states are part of it."""
     power = np.array([[c.trapped_in(t).transitions for t in targets] for c in model.hidden_chains])
     steps, powers = [0], [power]
     arrived = [np.broadcast_to(np.array(targets, np.float64), power.shape[:-1])]

@@ -24,8 +24,10 @@ from streamfilter.learning.model_file import rounded
 from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
 from streamfilter.learning.stages import with_stages
+from streamfilter.learning.time_left import Errors
 from streamfilter.learning.unlabelled import learn_states
 from streamfilter.learning.wear import learn_wear, wear_model
+from streamfilter.offline.explain_context import span
 from streamfilter.offline.steps import arrange
 from streamfilter.zones import name_of
 
@@ -97,13 +99,15 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     if request.stages:
         with at("--stages"):
             state = start.published.position(request.stages)
-            return _finished(*with_stages(start, state, data.rules, rows))
+            model, steps, errors = with_stages(start, state, data.rules, rows)
+        return _finished(model, steps, **_time_left(model, errors))
     if request.normal:
         model = normal_model(start, steps, request.normal)
         return _finished(model, data.steps(model, has_gaps=False))
     if request.wear:
         steps = data.steps(model := wear_model(start, steps), has_gaps=False)
-        return _finished(learn_wear(model, steps), steps)
+        model, errors = learn_wear(model, steps)
+        return _finished(model, steps, **_time_left(model, errors))
     if working is not None:
         return _finished(start, steps)
     if rows.labels is None:
@@ -150,6 +154,12 @@ def _judged(choice: Choice, steps: Sequences, request: Request) -> dict[str, Any
     return _finished(choice.model, steps, labelled_steps=labelled, chose=choice.what, **record)
 
 
+def _time_left(model: Hmm, errors: Errors | None) -> dict[str, str]:
+    if not errors:
+        return {}
+    return {"held_out_error": span(model, errors.model), "timer_error": span(model, errors.timer)}
+
+
 def _finished(model: Hmm, data: Sequences, **record: Any) -> dict[str, Any]:
     readings = data._replace(labels=None)
     document = rounded(model, readings.part(0, ROUNDING_WORK // max(model.size, 8)))
@@ -161,7 +171,13 @@ def _finished(model: Hmm, data: Sequences, **record: Any) -> dict[str, Any]:
 
 
 def verdict(record: dict[str, Any]) -> list[str]:
-    """What a labelled fit chose, and how well that does."""
+    """What a fit chose, and how well that does."""
+    if "held_out_error" in record:
+        return [
+            f"Where it had not learned, its time left was off by {record['held_out_error']} on "
+            f"average. A timer that knows each start and the past lengths was off by "
+            f"{record['timer_error']}."
+        ]
     lines = ["START is the model that it began with."] * ("start_log_loss" in record)
     lines += [f"It chose {record['chose']}."] if "chose" in record else []
     names = {"held_out": "the new model", "start": "START", "constant": "a constant"}

@@ -2,7 +2,9 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from streamfilter.data.source import Rows
 from streamfilter.durations import MINUTE, format_duration
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
-from streamfilter.hmm.inference import Sequences
+from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Sensor
@@ -20,18 +22,22 @@ from streamfilter.learning.branches import estimated, learn_branch
 from streamfilter.learning.episodes import decoded, kinds_by_length, stretches
 from streamfilter.learning.phases import with_loose_phases
 from streamfilter.learning.staged_model import StagedModel
-from streamfilter.learning.surroundings import surroundings_of
+from streamfilter.learning.surroundings import NEAR, surroundings_of
+from streamfilter.learning.time_left import FOLDS, Countdown, Errors, scored_steps, timer
 from streamfilter.offline.explain_context import span
 from streamfilter.offline.steps import arrange
 
 log = logging.getLogger(__name__)
 
 MOST_IN_A_BRANCH, MOST_IN_ALL, MOST_FALSE = 160, 400, 10
+MOST_TRIED = 100  # stays of each fold
 LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a plug
 
 
-def with_stages(start: Hmm, state: int, settings: Settings, rows: Rows) -> tuple[Hmm, Sequences]:
-    """Also returns the data, in the new model's steps."""
+def with_stages(
+    start: Hmm, state: int, settings: Settings, rows: Rows
+) -> tuple[Hmm, Sequences, Errors | None]:
+    """Also returns the data in the new model's steps and, with enough stays, its errors."""
     name = start.published.names[state]
     if len(start.published) == 1 or any(len(sensor.parameters()) == 0 for sensor in start.sensors):
         raise UserError("needs a model with another state, and with sensors that can be learned")
@@ -45,9 +51,15 @@ def with_stages(start: Hmm, state: int, settings: Settings, rows: Rows) -> tuple
     labelled = rows._replace(labels=is_inside[steps.of_row].astype(np.int64))
     data = arrange(coarse, settings, labelled, for_learning=True, quiet=True).sequences
     stays = _stays(np.array(data.labels) == 1, data, name)
+    learn = partial(_learned, coarse, ratio, state, data)
+    errors = _held_out_errors(learn, data, stays, state) if len(stays) >= FOLDS else None
+    return learn(stays, logging.INFO), data._replace(labels=None), errors
+
+
+def _learned(start: Hmm, ratio: int, state: int, data: Sequences, stays: Ints, tell: int) -> Hmm:
+    """`tell` is the level at which it logs."""
     episodes = [data.values[first:stop] for first, stop in stays]
     sensors = [_refined(s, np.vstack(episodes)[:, c], data.values[:, c]) for s, c in start.placed]
-
     lengths, learned = np.diff(stays)[:, 0], []
     kinds = kinds_by_length(lengths)
     for kind in kinds:
@@ -58,12 +70,33 @@ def with_stages(start: Hmm, state: int, settings: Settings, rows: Rows) -> tuple
         ]
         own = [episodes[i] for i in kind]
         learned.append(with_loose_phases(learn_branch(sensors, own, guesses, estimated)))
-        log.info("%d stages, from %d stays of about %s", count, len(kind), span(coarse, usual))
-    refined = replace(coarse, sensors=tuple(sensors))
+        taught_by = f"{len(kind)} stays" if len(kind) > 1 else "1 stay"
+        log.log(tell, "%d stages, from %s of about %s", count, taught_by, span(start, usual))
+    refined = replace(start, sensors=tuple(sensors))
     around = surroundings_of(refined, state, data, stays)
     doubts = [_doubt(refined, state, [episodes[i] for i in kind]) for kind in kinds]
-    model = StagedModel(refined, ratio, state, learned, around, doubts).assembled()
-    return model, data._replace(labels=None)
+    return StagedModel(refined, ratio, state, learned, around, doubts).assembled()
+
+
+def _held_out_errors(
+    learn: Callable[[Ints, int], Hmm], data: Sequences, stays: Ints, state: int
+) -> Errors:
+    """The model is not told when a stay begins, and the timer is."""
+    readings, errors = data._replace(labels=None), []
+    for fold in range(FOLDS):
+        others, own = np.delete(stays, slice(fold, None, FOLDS), axis=0), stays[fold::FOLDS]
+        model, own = learn(others, logging.DEBUG), own[:: len(own) // MOST_TRIED + 1]
+        beliefs = [
+            filtered(model, readings.part(max(first - NEAR, 0), stop)).beliefs[first - stop :]
+            for first, stop in own
+        ]
+        positions, gone, left = scored_steps(np.diff(own)[:, 0])
+        countdown = Countdown(model, model.group_of != state)
+        _, ours, _ = countdown.steps_left(np.vstack(beliefs)[positions])
+        timers = timer(np.diff(others)[:, 0], gone)
+        errors.append([abs(ours - left).mean(), abs(timers - left).mean()])
+        log.info("tried it on stays left out, %d of %d", fold + 1, FOLDS)
+    return Errors(*np.mean(errors, axis=0))
 
 
 def _doubt(start: Hmm, state: int, episodes: list[Floats]) -> int:

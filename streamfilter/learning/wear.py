@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfilter.engine.settings import LEVELS, Settings
-from streamfilter.engine.until import passages_of
+from streamfilter.engine.settings import LEVELS
 from streamfilter.errors import UserError
 from streamfilter.hmm.chain import Chain, normalised
 from streamfilter.hmm.inference import Sequences, filter_scores
@@ -19,6 +18,7 @@ from streamfilter.hmm.sensors.moments import narrowest
 from streamfilter.hmm.states import States
 from streamfilter.learning import branches
 from streamfilter.learning.baselines import RISE, numeric_readings, step_of
+from streamfilter.learning.time_left import FOLDS, Countdown, Errors, scored_steps, timer
 from streamfilter.offline.explain_context import span
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 STAGES = 40
 LIVES_IN_A_BRANCH, MOST_BRANCHES = 15, 3
 WEIGHTS = (1, 0.6, 0.35, 0.2, 0.1, 0.05, 0.02)
-FOLDS = 3
+USUAL_WEIGHT = 0.2  # with too few entities to choose one
 MARGIN = 3  # times the range of the data
 FALSE_ALARM = 1e-6  # the chance, in each step, that a failure turns out to be none
 
@@ -62,18 +62,38 @@ def _believable(values: Floats) -> list[float]:
     ]
 
 
-def learn_wear(shape: Hmm, data: Sequences) -> Hmm:
+def learn_wear(shape: Hmm, data: Sequences) -> tuple[Hmm, Errors | None]:
     lives = [data.values[start:stop] for start, stop in pairwise(data.bounds)]
-    losses = np.zeros(len(WEIGHTS))
-    for fold in range(FOLDS if len(lives) >= FOLDS else 0):
-        others = [life for i, life in enumerate(lives) if i % FOLDS != fold]
-        losses += _losses(_learned(shape, others), lives[fold::FOLDS])
-        log.info("tried it on entities left out, %d of %d", fold + 1, FOLDS)
-    weight = WEIGHTS[int(losses.argmin())] if losses.any() else 0.2
+    weight, errors = _best_weight(shape, lives) if len(lives) >= FOLDS else (USUAL_WEIGHT, None)
     model = _learned(shape, lives)
     usual = span(shape, float(np.median(np.diff(data.bounds))))
     log.info("%d stages, from %d lives of about %s", model.size - 1, len(lives), usual)
-    return replace(model, sensors=(model.sensors[0].replace(weight=weight),))
+    return replace(model, sensors=(model.sensors[0].replace(weight=weight),)), errors
+
+
+def _best_weight(shape: Hmm, lives: list[Floats]) -> tuple[float, Errors]:
+    """By the error of `until`'s three levels, on lives left out. Near the end it counts more."""
+    lengths, levels = np.array(list(map(len, lives))), np.array(LEVELS)[:, None]
+    losses, misses, timers = np.zeros(len(WEIGHTS)), np.zeros(len(WEIGHTS)), 0.0
+    for fold in range(FOLDS):
+        others = np.flatnonzero(np.arange(len(lives)) % FOLDS != fold)
+        model, own = _learned(shape, [lives[i] for i in others]), lengths[fold::FOLDS]
+        data = Sequences(np.vstack(lives[fold::FOLDS]), np.append(0, own.cumsum()))
+        scores, countdown = (
+            model.log_likelihoods(data.values),
+            Countdown(model, model.group_of == 1),
+        )
+        positions, gone, left = scored_steps(own)
+        timers += abs(timer(lengths[others], gone) - left).mean()
+        for i, weight in enumerate(WEIGHTS):
+            beliefs = filter_scores(model, data, scores * weight).beliefs[positions]
+            said = countdown.steps_left(beliefs)
+            errors = np.sqrt(left - 1) - np.sqrt(said)  # the last row is the failure
+            losses[i] += np.maximum(levels * errors, (levels - 1) * errors).mean()
+            misses[i] += abs(left - 1 - said[1]).mean()
+        log.info("tried it on entities left out, %d of %d", fold + 1, FOLDS)
+    best = int(losses.argmin())
+    return WEIGHTS[best], Errors(misses[best] / FOLDS, timers / FOLDS)
 
 
 def _learned(shape: Hmm, lives: list[Floats]) -> Hmm:
@@ -122,23 +142,3 @@ def _pooled(sensor: Sensor, values: Floats, weights: Floats) -> tuple[Sensor, ..
     floors = np.array([narrowest(column) ** 2 for column in known.T])
     covariance += np.diag(covariance.diagonal() * 10 * sensor.width / len(errors) + floors)
     return (sensor.replace(mean=means, covariance=[covariance] * len(means)),)
-
-
-def _losses(model: Hmm, lives: list[Floats]) -> Floats:
-    """For each weight, the error of `until`'s three levels. Errors near the end count for more."""
-    data = Sequences(np.vstack(lives), np.cumsum([0, *map(len, lives)]))
-    left = np.sqrt(np.concatenate([np.arange(len(life))[::-1] for life in lives]))
-    passages = passages_of(replace(model, step=0.0), Settings(until=[1]), 0)
-    scores, losses = model.log_likelihoods(data.values), []
-    for weight in WEIGHTS:
-        beliefs = filter_scores(model, data, scores * weight).beliefs
-        sample = slice(None, None, len(left) // 3000 + 1)
-        arrived = beliefs[sample] @ passages.arrived[0, 0].T
-        errors = [
-            left[sample] - np.sqrt(passages.steps[(arrived[:, :-1] < level).sum(axis=1)])
-            for level in LEVELS
-        ]
-        losses.append(
-            sum(np.maximum(q * e, (q - 1) * e).mean() for q, e in zip(LEVELS, errors, strict=True))
-        )
-    return np.array(losses)

@@ -1,13 +1,19 @@
 """`fit --stages`, on machines made up here, whose true ends are known."""
 
 import json
+import re
+import statistics
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamfilter.config import load_config
+from streamfilter.durations import parse_duration
+from streamfilter.learning.time_left import timer
 from tests.support.appliances import MINUTE, every, finishes_in, watch
 from tests.support.models import T0
 from tests.support.processes import ROOT, cli, json_lines
@@ -122,3 +128,35 @@ def test_labels_say_where_the_stays_are(run):
     assert [belief["state"] for belief in beliefs] == ["free"] * 40 + ["busy"] * 40
     left = [belief["until"]["free"]["median"] for belief in beliefs[40:]]
     assert left == pytest.approx(np.arange(40, 0, -1), abs=2)
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=8), st.integers(0, 40))
+def test_the_timer_to_beat_takes_the_median_of_longer_stays(past, gone):
+    longer = [length for length in past if length > gone]
+    expected = statistics.median(longer) - gone if longer else 0
+    assert timer(np.array(past), np.array([gone])) == [expected]
+
+
+def held_out_minutes(folder, loads):
+    times, watts = power(*loads)
+    pd.DataFrame({"time": times, "power": watts}).to_csv(folder / "loads.csv", index=False)
+    start = ["--model", ROOT / "config/washer.yaml", "--stages", "washing"]
+    said = cli("fit", folder / "loads.csv", *start, "-o", folder / "fitted.yaml").stdout
+    return [parse_duration(error) / 60e6 for error in re.findall(r"off by ([\d.]+\w+)", said)]
+
+
+def test_fit_says_how_it_does_on_loads_that_it_did_not_learn_from(tmp_path):
+    quick = [(2, 20), (8, 2000), (10, 450)]
+    ours, timers = held_out_minutes(tmp_path, [WASH, quick] * 3)
+    # For its first 20 minutes, a timer is half-way between 20 and 65, and so 22.5 off.
+    assert timers == pytest.approx(22.5 * 40 / 85, abs=0.5)
+    assert 0 < ours < 3
+
+
+def test_loads_with_nothing_in_common_get_no_flattering_score(tmp_path):
+    ours, _ = held_out_minutes(tmp_path, [[(5, 2000), (n, 150)] for n in (20, 50, 110)])
+    assert ours > 20
+
+
+def test_two_loads_are_too_few_to_score(tmp_path):
+    assert held_out_minutes(tmp_path, [WASH] * 2) == []
