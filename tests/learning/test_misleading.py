@@ -105,3 +105,12 @@ def test_one_wild_value_does_not_fail_a_machine_for_good(random, wild):
     young = random.normal(100, 1, 60)
     young[30] = wild
     assert model.filter({"heat": young})[-1, model.states.index("working")] > 0.9
+
+
+@pytest.mark.parametrize(("rise", "is_better"), [(10, True), (0, False)])
+def test_wear_claims_to_beat_a_timer_only_where_readings_show_it(random, rise, is_better):
+    lives = random.permutation(range(60, 240, 10))
+    heat = np.concatenate([np.linspace(0, rise, n) + random.normal(100, 0.5, n) for n in lives])
+    record = Model.learn({"entity": np.repeat(lives, lives), "heat": heat}, wear=True).record
+    ours, timers = (float(record[key].split()[0]) for key in ("held_out_error", "timer_error"))
+    assert (ours < 0.8 * timers) == is_better
