@@ -118,6 +118,8 @@ class Model:
         """The command line's `fit`, with its options: `label`, `states`, `sensors` and so on."""
         with _naming_arguments():
             start = model._hmm if model else None
+            if isinstance(options.get("sensors"), str):
+                options["sensors"] = options["sensors"].split(",")
             if start and options.get("sensors"):
                 start = start.with_only(list(options["sensors"]))
             settings = model._settings if model else Settings()

@@ -43,6 +43,7 @@ class Signal(Record):
     first: int
     counter: bool
     scaled: bool
+    least_sd: float
     # Unless every value matters, only which of these edges it is between does.
     is_exact: bool
     edges_start: Int32
@@ -125,7 +126,7 @@ def _signals(model: Hmm, edges: list[float], *, for_forecasts: bool) -> Table[Si
             continue
         row.formula, row.target = Formula[signal.operation.upper()], model.columns[name]
         row.over, row.first = signal.over, spec.first or 0
-        row.counter, row.scaled = spec.counter, spec.scaled
+        row.counter, row.scaled, row.least_sd = spec.counter, spec.scaled, spec.least_sd
         row.source, channel = model.columns.get(signal.source, 0), model.channels.get(signal.source)
         if channel and signal.operation == "interval":
             row.watched = channel.column

@@ -185,8 +185,9 @@ def _baseline(signal: Signal, memory: Memory, x: float) -> float:
         return x - memory.level
     if memory.count < signal.first:
         return math.nan
-    # Any move of a value that never moved is a vast one.
-    deviation = max(math.sqrt(memory.squares / memory.count), SETTLED * max(abs(memory.level), 1.0))
+    # Without a least one, any move of a value that never moved is a vast one.
+    least = max(signal.least_sd, SETTLED * max(abs(memory.level), 1.0))
+    deviation = max(math.sqrt(memory.squares / memory.count), least)
     return min(max((x - memory.level) / deviation, -LARGEST), LARGEST)
 
 

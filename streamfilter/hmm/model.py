@@ -39,6 +39,7 @@ class ModelSpec(ContextSpec, kw_only=True):
     step: str | None = None
     doubt: float = 0.0
     sensors: dict[str, AnySensorSpec] | None = None
+    staged_from: dict[str, Any] | None = None
     fit: dict[str, Any] | None = None
 
 
@@ -55,6 +56,7 @@ class Hmm:
     step: float = 0.0  # its duration; 0 where each message is a step
     context: Context = field(default_factory=Context)
     doubt: float = 0.0  # the share of a belief that each step takes back to `initial`
+    staged_from: dict[str, Any] | None = None  # the document that its stages were added to
 
     @classmethod
     def from_document(cls, document: Any) -> "Hmm":
@@ -89,7 +91,7 @@ class Hmm:
         chain = read_chain(spec, initial, states, step)
         context = read_context(spec, sensors, chain, states, step)
         check_probability(spec.doubt, "doubt")
-        model = cls(states, chain, tuple(sensors), step, context, spec.doubt)
+        model = cls(states, chain, tuple(sensors), step, context, spec.doubt, spec.staged_from)
         if model.size > MAX_STATES:
             problem = f"these spreads take {model.size:,} phases, and the limit is {MAX_STATES:,}"
             raise UserError(f"{problem}; widen them", "dwell")
@@ -259,7 +261,8 @@ class Hmm:
         document = {key: part for key, part in document.items() if part}
         document |= moves_document(self.chain, states, self.step)
         sensors = {sensor.name: sensor.document() for sensor in self.sensors}
-        return document | self.context.document(sensors, self.chain, states, self.step)
+        document |= self.context.document(sensors, self.chain, states, self.step)
+        return document | ({"staged_from": self.staged_from} if self.staged_from else {})
 
 
 def _summed(beliefs: Floats, into: Ints) -> Floats:

@@ -11,11 +11,12 @@ from streamfilter.durations import parse_duration
 from streamfilter.errors import UserError, at, quoted, unknown
 from streamfilter.hmm.measurement import Measurement, TrueOrFalse
 from streamfilter.hmm.readings import Category
-from streamfilter.hmm.values import Vocabulary
+from streamfilter.hmm.values import LARGEST, Vocabulary
 
 AVERAGES = ("average", "trend", "spread")
 OPERATIONS = ("changed", "rose", "since", *AVERAGES, "rate", "baseline", "interval", "clock")
-_OPTIONS = {"over": AVERAGES, "counter": ("rate",), "first": ("baseline",), "scaled": ("baseline",)}
+_OPTIONS = {"over": AVERAGES, "counter": ("rate",)}
+_OPTIONS |= dict.fromkeys(("first", "scaled", "least_sd"), ("baseline",))
 MAX_FIRST = 10**7
 
 
@@ -48,6 +49,7 @@ class SignalSpec(Section, kw_only=True):
     counter: bool = False
     first: int | None = None
     scaled: bool = False
+    least_sd: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,8 @@ def _read_signal(name: str, spec: SignalSpec, names: Vocabulary, step: float) ->
         raise UserError(
             f"needs `first`: how many values show what is normal, from {1 + spec.scaled}"
         )
+    if spec.least_sd and not (spec.scaled and 0 < spec.least_sd <= LARGEST):
+        raise UserError("must be above 0, and goes with `scaled: true`", "least_sd")
     over = _read_over(spec.over, step) if operation in AVERAGES else 0.0
     return Signal(name, spec, operation, names.names[names.position(source)], over)
 

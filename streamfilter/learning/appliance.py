@@ -12,6 +12,7 @@ from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
 from streamfilter.learning.episodes import decoded, stretches, with_pauses
+from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
 
@@ -31,24 +32,29 @@ def working_state(model: Hmm) -> int | None:
     return int(lowest.argmin()) if lowest.max() > 0.75 and lowest.min() < 0.5 else None
 
 
-def with_standby(model: Hmm, data: Sequences) -> Hmm:
-    """The lowest bin is made to hold the level at which it rests after a load."""
+def with_standby(model: Hmm, steps: Steps, entities: Ints) -> Hmm:
+    """The lowest bin is made to hold the level at which each plug rests after a load."""
     (sensor,), window = model.sensors, max(round(HOUR / model.step), 2)
     assert isinstance(sensor, Categorical)
-    values = data.values[~np.isnan(data.values[:, 0]), 0]
-    hours = values[: len(values) // window * window].reshape(-1, window)
-    if not len(hours):
-        return model
-    floor, peak = np.quantile(values, [0.1, 1])
-    is_quiet = hours.max(axis=1) <= floor + max((peak - floor) / 30, sensor.edges[0])
-    follows_load = np.append(False, hours[:-1].max(axis=1) > (floor + peak) / 4)
-    quiet = hours[is_quiet & (follows_load | np.roll(follows_load, 1))]
-    standby = float(np.quantile(np.quantile(quiet, 0.9, axis=1), 0.75)) if len(quiet) else 0.0
+    firsts = np.arange(len(steps.sequences.values))[steps.of_row][np.unique(entities, True)[1]]
+    plugs = np.split(steps.sequences.values[:, 0], np.sort(firsts))
+    standby = max(_standby(values[~np.isnan(values)], window, sensor.edges[0]) for values in plugs)
     if standby < 0.8 * sensor.edges[0]:
         return model
     shift = float(f"{standby * 1.25:.2g}") - sensor.edges[0] / 2
     log.info("%s rests at up to %.3g, so its bins have moved up by %g", sensor.name, standby, shift)
     return replace(model, sensors=(sensor.replace(bins=(sensor.edges + shift).tolist()),))
+
+
+def _standby(values: Floats, window: int, lowest_edge: float) -> float:
+    hours = values[: len(values) // window * window].reshape(-1, window)
+    if not len(hours):
+        return 0.0
+    floor, peak = np.quantile(values, [0.1, 1])
+    is_quiet = hours.max(axis=1) <= floor + max((peak - floor) / 30, lowest_edge)
+    follows_load = np.append(False, hours[:-1].max(axis=1) > (floor + peak) / 4)
+    quiet = hours[is_quiet & (follows_load | np.roll(follows_load, 1))]
+    return float(np.quantile(np.quantile(quiet, 0.9, axis=1), 0.75)) if len(quiet) else 0.0
 
 
 def in_loads(model: Hmm, data: Sequences, working: int) -> Flags:

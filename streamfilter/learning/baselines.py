@@ -1,7 +1,8 @@
 """`fit --normal`: an alarm without labels, where each entity's first steps show what is normal."""
 
 import logging
-from itertools import pairwise
+from collections.abc import Collection
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from streamfilter.errors import UserError
 from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.values import word
 
 log = logging.getLogger(__name__)
 
-RISE = "{} rise"
 WIDE = 8  # an abnormal reading's spread, against a normal one's
 NORMAL_STAY, ABNORMAL_STAY = 10.0, 0.5  # as shares of the steps that show what is normal
 SMOOTHING = 3  # steps
@@ -26,7 +27,8 @@ def numeric_readings(blank: Hmm, values: Floats) -> dict[str, Any]:
     for name, channel in blank.channels.items():
         column = values[:, channel.evidence]
         if channel.sensor.words or len(np.unique(column[~np.isnan(column)])) < 2:
-            why = "is no number" if channel.sensor.words else "does not vary"
+            why = "has no value yet" if np.isnan(column).all() else "does not vary"
+            why = "is no number" if channel.sensor.words else why
             log.info("leaving out %r, which %s", name, why)
         else:
             hold = channel.sensor.hold
@@ -34,6 +36,12 @@ def numeric_readings(blank: Hmm, values: Floats) -> dict[str, Any]:
     if not readings:
         raise UserError("has no column of numbers that vary")
     return readings
+
+
+def signal_name(reading: str, kind: str, taken: Collection[str]) -> str:
+    """`oil level`, unless a reading has that name."""
+    names = (f"{reading} {kind}" + "'" * primes for primes in count())
+    return next(name for name in names if word(name) not in map(word, taken))
 
 
 def step_of(blank: Hmm) -> dict[str, str]:
@@ -48,18 +56,20 @@ def normal_model(blank: Hmm, data: Sequences, first: int) -> Hmm:
     if not starts:
         longest = np.diff(data.bounds).max()
         raise UserError(f"no entity has that many steps; the most is {longest:,}", "--normal")
-    readings = numeric_readings(
-        blank, np.vstack([start - np.nanmin(start, axis=0) for start in starts])
-    )
+    readings = numeric_readings(blank, np.vstack([each - np.fmin.reduce(each) for each in starts]))
     abnormal = [f"odd {name}" for name in readings]
     over = exact_duration(SMOOTHING * blank.step) if blank.step else SMOOTHING
     signals: dict[str, Any] = {}
     sensors = {}
     for name, state in zip(readings, abnormal, strict=True):
-        signals[f"{name} level"] = {"average": name, "over": over}
-        signals[RISE.format(name)] = {"baseline": f"{name} level", "first": first, "scaled": True}
-        scale = _usual_scale([start[:, blank.columns[name]] for start in starts])
-        sensors[RISE.format(name)] = {
+        level, rise = (signal_name(name, kind, readings) for kind in ("level", "rise"))
+        columns = [start[:, blank.columns[name]] for start in starts]
+        columns = [column[~np.isnan(column)] for column in columns]
+        signals[level] = {"average": name, "over": over}
+        signals[rise] = {"baseline": level, "first": first, "scaled": True}
+        signals[rise]["least_sd"] = _resolution(columns) / 2  # so that one notch is no alarm
+        scale = _usual_scale(columns, first)
+        sensors[rise] = {
             "type": "student",
             "weight": 1 / (2 * SMOOTHING),
             "mean": {"normal": 0, "abnormal": 0},
@@ -81,9 +91,12 @@ def normal_model(blank: Hmm, data: Sequences, first: int) -> Hmm:
     return Hmm.from_document(document | step_of(blank))
 
 
-def _usual_scale(starts: list[Floats]) -> float:
+def _resolution(starts: list[Floats]) -> float:
+    return float(min(np.diff(np.unique(start)).min(initial=np.inf) for start in starts))
+
+
+def _usual_scale(starts: list[Floats], first: int) -> float:
     """In a reading's own first standard deviations. One that drifts will go further than it has."""
-    seen = (start[~np.isnan(start)] for start in starts)
-    memories = [1 - np.diff(x).var() / (2 * x.var()) for x in seen if len(x) > 2 and x.std()]
+    memories = [1 - np.diff(x).var() / (2 * x.var()) for x in starts if len(x) > 2 and x.std()]
     memory = np.clip(np.quantile(memories or [0.0], 0.75), 0, 0.999)
-    return float(np.sqrt((1 + memory) / (1 - memory) * (1 + 2 * SMOOTHING / len(starts[0]))))
+    return float(np.sqrt((1 + memory) / (1 - memory) * (1 + 2 * SMOOTHING / first)))

@@ -20,9 +20,10 @@ from streamfilter.learning.baselines import normal_model
 from streamfilter.learning.choosing import Choice, choose
 from streamfilter.learning.features import HOUR, Evidence, features_of, with_signals
 from streamfilter.learning.guessing import blank_model, with_holds
-from streamfilter.learning.model_file import rounded
+from streamfilter.learning.model_file import rounded, with_digits
 from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
+from streamfilter.learning.staged_model import has_stages
 from streamfilter.learning.stages import with_stages
 from streamfilter.learning.time_left import Errors
 from streamfilter.learning.unlabelled import learn_states
@@ -64,8 +65,8 @@ class Data:
                 return Source(self.table, model, self.settings, options).whole().stamps
         return None
 
-    def steps(self, model: Hmm, rows: Rows | None = None, *, has_gaps: bool = True) -> Sequences:
-        rows = rows or self.rows(model)
+    def steps(self, model: Hmm, *, has_gaps: bool = True) -> Sequences:
+        rows = self.rows(model)
         return arrange(model, self.rules, rows, for_learning=has_gaps).sequences
 
 
@@ -78,9 +79,8 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     """The learned model as a document, with a record of the fit."""
     if table.is_history and not (request.start or request.step):
         raise UserError("has readings only when they change, so add --step, such as --step 1m")
-    start = request.start or blank_model(
-        table, options, request.states, request.sensors, request.step
-    )
+    given = _without_stages(request.start, request.stages) if request.start else None
+    start = given or blank_model(table, options, request.states, request.sensors, request.step)
     data = Data(table, options, request)
     rows = data.rows(start)
     if rows.labels is not None and rows.labels.max() < 0:
@@ -89,17 +89,22 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
         start, rows = ranged, data.rows(ranged)
     if not request.start and start.step and rows.stamps is not None:
         start = with_holds(start, rows.entities, rows.stamps, rows.values)
-    steps = data.steps(start, rows, has_gaps=not (request.wear or request.normal))
+    arranged = arrange(start, data.rules, rows, for_learning=not (request.wear or request.normal))
+    steps = arranged.sequences
 
     working = working_state(start) if rows.labels is None else None
     if working is not None:
-        start, loads = with_own_times(with_standby(start, steps), steps, working)
+        start = with_standby(start, arranged, rows.entities)
+        start, loads = with_own_times(start, steps, working)
         if not loads:
             log.warning("the data has no whole load; record until one has finished")
-    if request.stages:
+    if request.stages and given:
         with at("--stages"):
             state = start.published.position(request.stages)
-            model, steps, errors = with_stages(start, state, data.rules, rows)
+            model, steps, errors = with_stages(
+                start, state, data.rules, rows, is_load=state == working
+            )
+        model = replace(model, staged_from=with_digits(given.document(), 12))
         return _finished(model, steps, **_time_left(model, errors))
     if request.normal:
         model = normal_model(start, steps, request.normal)
@@ -120,6 +125,15 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     if choice.model.context.reads_clock and evidence.timezone == "UTC":
         log.info("the model's hours are in UTC; if the data's times are local, add --timezone")
     return _judged(choice, evidence.for_model(choice.model), request)
+
+
+def _without_stages(start: Hmm, state: str | None) -> Hmm:
+    """Those of that state, which are to be learned afresh."""
+    if not (state and start.staged_from and has_stages(start, state)):
+        return start
+    log.info("START has stages already, so beginning with the model under its `staged_from`")
+    with at("staged_from"):
+        return Hmm.from_document(start.staged_from)
 
 
 def _evidence(blank: Hmm, data: Data, count: int) -> Evidence:

@@ -18,14 +18,14 @@ from streamfilter.hmm.moves import parse_stay, spell_stay
 
 log = logging.getLogger(__name__)
 
-_EXACT = ("bins", "if", "range", "trees")  # given, not learned
+_EXACT = ("bins", "if", "range", "trees", "staged_from")  # given, not learned
 
 
 def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
     """The model's document, with as few digits as leave its fit to the data the same."""
     exact, document = filtered(model, data), model.document()
     for digits in range(4, 17):
-        short: dict[str, Any] = _round(document, digits)
+        short: dict[str, Any] = with_digits(document, digits)
         try:
             change = filtered(Hmm.from_document(short), data).log_likelihood - exact.log_likelihood
         except UserError:  # a covariance that needs more digits
@@ -35,7 +35,7 @@ def rounded(model: Hmm, data: Sequences) -> dict[str, Any]:
     return document
 
 
-def _round(value: Any, digits: int) -> Any:
+def with_digits(value: Any, digits: int) -> Any:
     if isinstance(value, dict):
         kept: dict[str, Any] = {
             key: item
@@ -52,9 +52,9 @@ def _round(value: Any, digits: int) -> Any:
                 state: spell_stay(*parse_stay(stay), partial(format_duration, digits=digits))
                 for state, stay in stays.items()
             }
-        return dict(zip(value, _round(list(value.values()), digits), strict=True)) | kept
+        return dict(zip(value, with_digits(list(value.values()), digits), strict=True)) | kept
     if isinstance(value, list):
-        items = [_round(item, digits) for item in value]
+        items = [with_digits(item, digits) for item in value]
         if (
             value
             and all(isinstance(item, float) and item >= 0 for item in value)
@@ -65,7 +65,7 @@ def _round(value: Any, digits: int) -> Any:
         return items
     if isinstance(value, float):
         if 0.9 < value < 1:  # never rounded to a certainty
-            return round(1 - _round(1 - value, digits - 1), 15)
+            return round(1 - with_digits(1 - value, digits - 1), 15)
         return float(f"{value:.{digits}g}")
     return value
 

@@ -28,6 +28,10 @@ NOTHING_YET = 0.15  # how much an early stage learns from the calm, beside its o
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
 
 
+def has_stages(model: Hmm, state: str) -> bool:
+    return f"before {state}" in model.states
+
+
 class StagedModel:
     """Its states are START's, `before`, `after`, the false starts, and then the stages."""
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from streamfilter.data.source import Rows
-from streamfilter.durations import MINUTE, format_duration
+from streamfilter.durations import MINUTE, SECOND, format_duration
 from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError
 from streamfilter.hmm.inference import Sequences, filtered
@@ -17,7 +17,7 @@ from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.learning.appliance import in_loads, with_finer_bins, working_state
+from streamfilter.learning.appliance import in_loads, with_finer_bins
 from streamfilter.learning.branches import estimated, learn_branch
 from streamfilter.learning.episodes import decoded, kinds_by_length, stretches
 from streamfilter.learning.phases import with_loose_phases
@@ -25,35 +25,39 @@ from streamfilter.learning.staged_model import StagedModel
 from streamfilter.learning.surroundings import NEAR, surroundings_of
 from streamfilter.learning.time_left import FOLDS, Countdown, Errors, scored_steps, timer
 from streamfilter.offline.explain_context import span
-from streamfilter.offline.steps import arrange
+from streamfilter.offline.steps import Steps, arrange
 
 log = logging.getLogger(__name__)
 
 MOST_IN_A_BRANCH, MOST_IN_ALL, MOST_FALSE = 160, 400, 10
+ROUND_STEPS = (10, 20, 30, 60, 90, 120, 150, 180, 300, 600, 900, 1800, 3600)  # seconds
 MOST_TRIED = 100  # stays of each fold
 LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a plug
 
 
 def with_stages(
-    start: Hmm, state: int, settings: Settings, rows: Rows
+    start: Hmm, state: int, settings: Settings, rows: Rows, *, is_load: bool
 ) -> tuple[Hmm, Sequences, Errors | None]:
     """Also returns the data in the new model's steps and, with enough stays, its errors."""
     name = start.published.names[state]
     if len(start.published) == 1 or any(len(sensor.parameters()) == 0 for sensor in start.sensors):
         raise UserError("needs a model with another state, and with sensors that can be learned")
     steps = arrange(start, settings, rows, for_learning=True)
-    if rows.labels is None and working_state(start) == state:
-        is_inside = in_loads(start, steps.sequences, state)
-    else:
-        is_inside = decoded(start, steps.sequences, state)
-    ratio = _steps_in_one(start, _stays(is_inside, steps.sequences, name))
+    is_inside = (in_loads if is_load else decoded)(start, steps.sequences, state)
+    ratio = _steps_in_one(start, _stays(is_inside, steps.sequences, name), settings)
     coarse = replace(start, step=start.step * ratio)
-    labelled = rows._replace(labels=is_inside[steps.of_row].astype(np.int64))
+    labelled = rows._replace(labels=is_inside[_lasting_steps(steps)].astype(np.int64))
     data = arrange(coarse, settings, labelled, for_learning=True, quiet=True).sequences
     stays = _stays(np.array(data.labels) == 1, data, name)
     learn = partial(_learned, coarse, ratio, state, data)
     errors = _held_out_errors(learn, data, stays, state) if len(stays) >= FOLDS else None
     return learn(stays, logging.INFO), data._replace(labels=None), errors
+
+
+def _lasting_steps(steps: Steps) -> Ints:
+    """For each row, a step like the silence after it. Its own may show the reading before."""
+    own = np.arange(len(steps.sequences.values))[steps.of_row]
+    return own + ~np.isin(own + 1, np.append(own, steps.sequences.bounds))
 
 
 def _learned(start: Hmm, ratio: int, state: int, data: Sequences, stays: Ints, tell: int) -> Hmm:
@@ -121,22 +125,29 @@ def _stays(is_inside: Flags, data: Sequences, name: str) -> Ints:
     return stays
 
 
-def _steps_in_one(start: Hmm, stays: Ints) -> int:
+def _steps_in_one(start: Hmm, stays: Ints, settings: Settings) -> int:
     """A stage lasts about a step, which makes the chain as good as a timer. So steps may join."""
+    if not start.step:
+        return 1
     lengths = np.diff(stays)[:, 0]
     kinds = kinds_by_length(lengths)
     needed = max(
         np.median(lengths[kinds[-1]]) / MOST_IN_A_BRANCH, _total(lengths, kinds) / MOST_IN_ALL
     )
-    if not start.step or any(c.sensor.reduce == "count" for c in start.channels.values()):
-        return 1
-    round_ones = np.array([1 / 6, 1 / 3, 1 / 2, 1, 2, 5, 10, 15, 30, 60]) * MINUTE / start.step
-    ratio = next(
-        (int(r) for r in round_ones.round(6) if r >= needed and r % 1 == 0), int(needed) + 1
-    )
-    if needed > 1:
+    if any(channel.sensor.reduce == "count" for channel in start.channels.values()):
+        needed = 1
+    round_ones = (np.array(ROUND_STEPS) * SECOND / start.step).round(6)
+    ratios = [int(r) for r in (1, *round_ones) if r >= needed and r % 1 == 0] or [int(needed) + 1]
+    # Each horizon that is a duration must stay a whole number of steps.
+    horizons = [start.steps_in(text) for text in settings.horizons if not text.isdigit()]
+    near = [*(r for r in ratios if r < 2 * ratios[0]), *range(ratios[0], ratios[0] // 2, -1)]
+    ratio = next((r for r in near if not any(steps % r for steps in horizons)), 0)
+    if not ratio:
+        step = format_duration(ratios[0] * start.step)
+        raise UserError(f"needs a step of {step}; make each horizon of `predict` a multiple of it")
+    if ratio > 1:
         log.info("the step is now %s", format_duration(ratio * start.step))
-    return ratio if needed > 1 else 1
+    return ratio
 
 
 def _refined(sensor: Sensor, inside: Floats, everywhere: Floats) -> Sensor:

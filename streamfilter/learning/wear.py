@@ -17,7 +17,7 @@ from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.moments import narrowest
 from streamfilter.hmm.states import States
 from streamfilter.learning import branches
-from streamfilter.learning.baselines import RISE, numeric_readings, step_of
+from streamfilter.learning.baselines import numeric_readings, signal_name, step_of
 from streamfilter.learning.time_left import FOLDS, Countdown, Errors, scored_steps, timer
 from streamfilter.offline.explain_context import span
 
@@ -40,7 +40,9 @@ def wear_model(blank: Hmm, data: Sequences) -> Hmm:
     for name, reading in readings.items():
         reading["range"] = _believable(data.values[:, blank.columns[name]])
     first = int(np.clip(np.median(lengths) * 0.15, 1, max(lengths.min() // 3, 1)))
-    signals = {RISE.format(name): {"baseline": name, "first": first} for name in readings}
+    signals = {
+        signal_name(name, "rise", readings): {"baseline": name, "first": first} for name in readings
+    }
     size = len(readings)
     sensor = {"type": "multigaussian", "of": list(signals), "mean": [[0] * size]}
     document: dict[str, Any] = {

@@ -114,3 +114,29 @@ def test_wear_claims_to_beat_a_timer_only_where_readings_show_it(random, rise, i
     record = Model.learn({"entity": np.repeat(lives, lives), "heat": heat}, wear=True).record
     ours, timers = (float(record[key].split()[0]) for key in ("held_out_error", "timer_error"))
     assert (ours < 0.8 * timers) == is_better
+
+
+def test_one_notch_of_a_coarse_sensor_is_no_alarm(random):
+    table = {"entity": np.repeat(range(4), 30), "air": np.full(120, 20.0)}
+    table["air"][[5, 17]] = 21
+    model = Model.learn(table | {"heat": random.normal(60, 1, 120)}, normal=30)
+    later = [
+        {"air": [20] * 30 + [air] * 300, "heat": random.normal(60, 1, 330)} for air in (21, 26)
+    ]
+    assert [model.filter(each)[-1, 1] > 0.5 for each in later] == [False, True]
+
+
+@pytest.mark.parametrize("way", [{"wear": True}, {"normal": 10}])
+def test_columns_may_have_any_names_and_late_starts(random, way):
+    names = ["oil", "oil level", "Oil Rise", "wear"]
+    table = {name: random.normal(size=90) for name in names} | {"entity": np.repeat(range(3), 30)}
+    table["oil"][:15] = np.nan
+    assert list(Model.learn(table, **way).to_dict()["readings"]) == names
+
+
+def test_sensors_may_be_named_as_on_the_command_line(random):
+    table = {name: random.normal(size=50) for name in ("amps", "volts", "heat")}
+    assert list(Model.learn(table, states=1, sensors="amps,heat").to_dict()["sensors"]) == [
+        "amps",
+        "heat",
+    ]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import statistics
 from pathlib import Path
 
@@ -160,3 +161,67 @@ def test_loads_with_nothing_in_common_get_no_flattering_score(tmp_path):
 
 def test_two_loads_are_too_few_to_score(tmp_path):
     assert held_out_minutes(tmp_path, [WASH] * 2) == []
+
+
+def fit_in_place(folder, preset, table, status=0):
+    config = folder / f"{preset}.yaml"
+    if not config.exists():
+        shutil.copy(ROOT / f"config/{preset}.yaml", config)
+    pd.DataFrame(table).to_csv(folder / "loads.csv", index=False)
+    start = ["--model", config, "--stages", STATES[preset], "--as-config", "-o", config]
+    said = cli("fit", folder / "loads.csv", *start, status=status).stderr
+    return said if status else load_config(config).plan(None)
+
+
+def table_of(times, watts):
+    return {"time": times, "power": watts}
+
+
+@pytest.mark.parametrize("minutes", [170, 260, 420])
+def test_a_long_programme_gets_a_step_that_suits_the_configs_horizon(tmp_path, minutes):
+    load = [(15, 2000), (minutes / 4 - 15, 80)] * 4
+    plan = fit_in_place(tmp_path, "dishwasher", table_of(*power(load, load)))
+    assert plan.model.step > 60e6
+    assert plan.settings.horizons["15m"] * plan.model.step == 900e6
+
+
+def test_a_horizon_that_no_step_suits_leaves_the_config_as_it_was(tmp_path):
+    text = (ROOT / "config/washer.yaml").read_text().replace("[15m]", "[5s]")
+    (tmp_path / "washer.yaml").write_text(text)
+    assert "make each horizon" in fit_in_place(tmp_path, "washer", table_of(*power(WASH)), 2)
+    assert (tmp_path / "washer.yaml").read_text() == text
+
+
+def test_fitting_again_gives_what_a_first_fit_would(tmp_path):
+    (fresh := tmp_path / "fresh").mkdir()
+    loads = table_of(*power(WASH, [(8, 2000), (10, 450)]))
+    fit_in_place(tmp_path, "washer", table_of(*power(WASH)))
+    again, first = (fit_in_place(folder, "washer", loads).model for folder in (tmp_path, fresh))
+    assert again.document() == first.document()
+
+
+def test_a_load_ends_at_the_fall_of_a_plug_that_reports_on_change(tmp_path):
+    def reported(*loads):
+        times, watts = power(*loads, rest=6 * 60 + 1 / 6)
+        is_told = (abs(np.diff(watts, prepend=0)) > 0) | (np.arange(len(times)) % 90 == 0)
+        return times[is_told] + 3, watts[is_told]
+
+    plan = fit_in_place(tmp_path, "washer", table_of(*reported(WASH, WASH, WASH)))
+    times, watts = reported(WASH)
+    changes, left = watch(plan, times, watts)
+    end = times[np.flatnonzero(watts)[-1] + 1]
+    assert abs(times + left - end)[watts > 100].mean() < 1.5 * MINUTE
+    assert 0 < finishes_in(changes) - end < 5 * MINUTE
+
+
+def test_long_pauses_are_no_part_of_a_loads_end(tmp_path):
+    load = [(15, 2000), (6, 150), (7, 0), (6, 150), (7, 0), (8, 450)]
+    plan = fit_in_place(tmp_path, "washer", table_of(*power(load, load, load)))
+    assert abs(errors_in_minutes(plan, load)[0][30:]).mean() < 1
+
+
+def test_one_plug_that_rests_higher_than_the_rest_still_rests(tmp_path):
+    times, watts = power(WASH, WASH)
+    plugs = [table_of(times, watts + rest) | {"entity": i} for i, rest in enumerate([0] * 4 + [14])]
+    plan = fit_in_place(tmp_path, "washer", pd.concat(map(pd.DataFrame, plugs)))
+    assert [len(finishes_in(watch(plan, times, watts + rest)[0])) for rest in (0, 14)] == [2, 2]
