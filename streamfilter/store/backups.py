@@ -4,11 +4,17 @@ import os
 import shutil
 import sqlite3
 import stat
-from contextlib import closing
+from collections import defaultdict
+from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
+
+from msgspec.msgpack import decode
 
 from streamfilter.errors import UserError, in_file
 from streamfilter.store import files, held, rows
+from streamfilter.store.entry import Entry
+from streamfilter.store.journal import names_in
 
 
 def back_up(store: Path, target: Path) -> None:
@@ -33,6 +39,7 @@ def restore(backup: Path, store: Path) -> Path | None:
         _copy(backup, draft)
         if had_store := store.exists():
             shutil.copymode(store, draft)
+            _clear_strangers(store, draft)
         if os.geteuid() == 0:  # under sudo, the store must stay the daemon's
             owner = (store if had_store else store.parent).stat()
             for path in (draft, f"{store.resolve()}.lock"):
@@ -63,6 +70,38 @@ def _copy(source: Path, draft: Path) -> None:
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
+
+
+def _clear_strangers(store: Path, draft: Path) -> None:
+    """Have the daemon clear the retained topics of entities that the backup does not know."""
+    with suppress(UserError):  # the store may be damaged, and then its entities are unknown
+        topics = _retained_topics(store) - _retained_topics(draft)
+        with files.reading(draft), closing(files.connect(draft)) as connection:
+            if files.checked_format(connection) == rows.FORMAT:
+                connection.execute("BEGIN")
+                rows.apply(connection, [rows.put("uncleared", topic, None) for topic in topics])
+                connection.execute("COMMIT")
+
+
+def _retained_topics(path: Path) -> set[str]:
+    with files.reading(path), closing(files.connect(path, "ro")) as connection:
+        if files.checked_format(connection) != rows.FORMAT:
+            return set()
+        waiting = [w for w in held.following(connection, held.read(path)) if type(w) is rows.Put]
+        stored = (rows.read(connection, table) for table in ("filters", "snapshots", "uncleared"))
+        entries: dict[str, Entry] = {}
+        names, topics = defaultdict[str, dict[int, str]](dict), set[str]()
+        for row in chain(*stored, waiting):
+            if row.table == "filters":
+                entries[str(row.key)] = decode(row.content, type=Entry)
+            elif row.table == "snapshots":
+                names[row.owner] |= names_in(row.content)
+            elif row.table == "uncleared":
+                topics.add(str(row.key))
+    for name, entry in entries.items():
+        living = list(filter(None, names[name].values()))
+        topics.update(entry.destination.retained_topics(living) if entry.destination else ())
+    return topics
 
 
 def _is_store(path: Path) -> bool:

@@ -29,6 +29,12 @@ def load_piece(entities: Entities, content: bytes) -> None:
     restore(entities, np.frombuffer(piece.rows, "<i4").astype(np.int64), piece.snapshot)
 
 
+def names_in(content: bytes) -> dict[int, str]:
+    """By row; empty for one that has been freed."""
+    piece = msgspec.msgpack.decode(content, type=Piece)
+    return dict(zip(np.frombuffer(piece.rows, "<i4").tolist(), piece.snapshot.names, strict=True))
+
+
 class Journal:
     def __init__(
         self, name: str, entities: Entities, keys: Iterator[int], stored: int | None

@@ -46,3 +46,18 @@ def test_neither_command_destroys_anything(run, broker, launch, tmp_path):
     Path("bad.db").write_bytes(store.replace(b"client_id", b"client_ie"))
     assert "bad.db: is damaged" in run("restore", daemon.path, "bad.db", status=2)
     assert (tmp_path / "streamfilter.db").read_bytes() == store
+
+
+def test_a_restore_clears_the_states_of_entities_that_came_later(broker, client, launch, tmp_path):
+    daemon = launch(config(broker.url, None, ROOM, [{"topic": "in/{entity}"}]))
+    for entity in ("old", "new"):
+        client.send(f"in/{entity}", {"motion": True})
+        client.belief(f"f/{entity}")
+        eventually(lambda: daemon.metric("backlog_messages") == 0)
+        if entity == "old":
+            cli("backup", daemon.path, tmp_path / "backup.db")
+    daemon.kill()
+    cli("restore", daemon.path, tmp_path / "backup.db")
+    daemon.start()
+    eventually(lambda: client.payloads("streamfilter/f/new/state") == [b"occupied", b""])
+    assert b"" not in client.payloads("streamfilter/f/old/state")
