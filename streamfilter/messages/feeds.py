@@ -40,16 +40,18 @@ class Feed:
         """Into the target's inbox."""
         pattern = self.source.pattern
         only = pattern.literals.get(len(pattern.levels) - 2)
-        ours = [each for each in deliveries if only is None or only == escape(each.entity)]
-        for i, (time, entity, payload, is_repeat) in enumerate(ours, 1):
-            levels = [*pattern.levels[:-2], entity, pattern.levels[-1]]
-            if not (found := self._resolve(levels)):
-                continue
+        ours = []
+        for each in deliveries:
+            levels = [*pattern.levels[:-2], each.entity, pattern.levels[-1]]
+            if (only is None or only == escape(each.entity)) and (found := self._resolve(levels)):
+                ours.append((each, "/".join(levels), found))
+        moments = [(each.time, each.is_repeat) for each, _, _ in ours]
+        for i, ((time, entity, payload, is_repeat), topic, (reader, naming)) in enumerate(ours, 1):
             if self._wanted:
                 payload = self._joined(entity, payload.decode())
-                if i < len(ours) and (ours[i].time, ours[i].is_repeat) == (time, is_repeat):
+                if i < len(ours) and moments[i] == (time, is_repeat):
                     continue  # what changes at one moment is told together
-            self._readers[found[0]].read("/".join(levels), found[1], payload, is_repeat, True, time)
+            self._readers[reader].read(topic, naming, payload, is_repeat, True, time)
 
     def _joined(self, entity: str, state: str) -> bytes:
         (self._known.discard if state == UNKNOWN_STATE else self._known.add)(entity)

@@ -103,3 +103,12 @@ def test_a_cycle_is_refused():
 
     with pytest.raises(UserError, match="feed"):
         in_feeding_order({"a": fed_by("b", "a"), "b": fed_by("a", "b")})
+
+
+@pytest.mark.parametrize("ignored", "abc")
+def test_an_ignored_room_hides_no_change_of_the_same_moment(ignored):
+    bench = home(ANY | {"sensor": "someone", "ignore": [f"streamfilter/rooms/{ignored}/state"]})
+    for at, motion in enumerate([True, False]):
+        bench.send_all([(f"in/{room}", {"motion": motion}, False) for room in "abc"], T0 + at)
+    bench.tick(T0 + 6000)
+    assert bench.changes == ["home", "away"]
