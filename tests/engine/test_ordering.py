@@ -159,3 +159,24 @@ def test_a_late_reading_after_a_restart_into_a_smaller_pool():
     assert target.used("queues")["trailing"].max() > len(target.pool.events)
     late = {"t": T0 + 7.7, "umbrella": 1}
     assert after.send("in/e", late, T0 + 99) == before.send("in/e", late, T0 + 99)
+
+
+@pytest.mark.parametrize(
+    "step", [{"step": "1s", "dwell": ["3h", "1h"]}, {"transitions": [[0.9, 0.1], [0.1, 0.9]]}]
+)
+def test_readings_from_before_a_correction_do_not_undo_it(step):
+    power = {"type": "gaussian", "mean": [0, 10], "sd": [5, 5]}
+    model = {"states": ["idle", "washing"], "sensors": {"power": power}} | step
+    first, *rest = [("in/e", {"power": 0, "t": T0 + second}, False) for second in range(12)]
+    correction = ("streamfilter/f/e/set", b"washing", False)
+    prompt, late = (Bench(plan(model, [{"topic": "in/{entity}", "time": "t"}])) for _ in "ab")
+    for bench, order in ((prompt, [*rest, correction]), (late, [correction, *rest])):
+        bench.send_all([first], T0)
+        for message in order:
+            is_prompt = bench is prompt and message is not correction
+            bench.send_all([message], message[1]["t"] if is_prompt else T0 + 12)
+    assert late.look("e", T0 + 13) == prompt.look("e", T0 + 13)
+    assert (late.look("e", T0 + 13)["state"], late.look("e", T0 + 13)["since"]) == (
+        "washing",
+        T0 + 12,
+    )
