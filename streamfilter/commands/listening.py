@@ -55,7 +55,9 @@ async def _hear(config: Config, pipeline: Pipeline, seconds: float, others: Coun
     async with one_off_client(config.broker) as client:
         answers: Any = await client.subscribe("#")
         is_refused = getattr(answers[0], "value", answers[0]) >= REFUSED
-        for subscription in merged(pipeline.router.subscriptions, widen=True) if is_refused else ():
+        # `#` leaves out the topics that begin with $.
+        unheard = [s for s in pipeline.router.subscriptions if is_refused or s.startswith("$")]
+        for subscription in merged(unheard, widen=True):
             await client.subscribe(subscription)
         print(f"\nListening for {seconds:g} s. Nothing is published or stored.", flush=True)
         with suppress(TimeoutError):

@@ -14,6 +14,7 @@ class Told(Record):
 
     state: Int16  # plus STATE_BASE
     since: float
+    shift: Int16  # it was told as this many microseconds later, to have a time of its own
 
 
 class News(Record):
@@ -62,6 +63,8 @@ def _consider(last: Told, event: int, state: int, time: float, news: News) -> bo
     if state == before or (last.state and time < last.since):
         return False
     news.event, news.old, news.new = event, before, state
-    news.time, news.lasted = time, time - last.since
-    last.state, last.since = state + STATE_BASE, time
+    told_as = last.since + last.shift
+    news.time = told_as + 1 if last.state and time <= told_as else time
+    news.lasted = news.time - told_as
+    last.state, last.since, last.shift = state + STATE_BASE, time, int(news.time - time)
     return bool(before >= UNKNOWN)

@@ -1,5 +1,7 @@
 """One entity's history, as the API and `export` give it."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
@@ -13,8 +15,11 @@ from streamfilter.engine.layout import Meaning
 from streamfilter.history.entries import Entries, Form, Note
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
+from streamfilter.hmm.values import Vocabulary
 from streamfilter.messages.publishing.changes import ChangeMessage
 from streamfilter.messages.publishing.encode import UNKNOWN_STATE
+
+log = logging.getLogger(__name__)
 
 MOST_POINTS = 1500
 
@@ -83,18 +88,31 @@ def rows(parts: Iterable[Entries], model: Hmm, since: float) -> list[tuple[float
     found: list[tuple[float, dict[str, Any]]] = []
     spans = []
     for form, table in joined(parts):
+        states = _as_named_now(form.states, model.published)
         labels = table[table["kind"] == Note.LABEL][["time", "length", "state"]].tolist()
-        spans += [(start, start + length, form.states[state]) for start, length, state in labels]
+        spans += [(start, start + length, states[state]) for start, length, state in labels]
         events = table[(table["kind"] < Note.CHANGE) & (table["time"] >= since)]
         for time, kind, undated, state, *_, values in events.tolist():
             row = _shown(form.columns, values, model)
-            if kind == Kind.SET and form.states[state] in model.published:
-                row["_event"] = f"set {form.states[state]}"
+            if kind == Kind.SET and states[state] in model.published:
+                row["_event"] = f"set {states[state]}"
             elif kind not in (Kind.READING, Kind.SET) or undated:
                 row["_event"] = "retained" if kind == Kind.READING else Kind(kind).name.lower()
             found.append((time, row))
-    spans = [span for span in spans if span[1] >= since and span[2] in model.published]
+    spans = [span for span in spans if span[1] >= since]
+    if gone := Counter(state for *_, state in spans if state not in model.published):
+        lost = ", ".join(f"{count} of {state!r}" for state, count in gone.items())
+        log.warning("leaving out labels of states that the model no longer has: %s", lost)
+    spans = [span for span in spans if span[2] not in gone]
     return _labelled(found, spans, is_timed=bool(model.step))
+
+
+def _as_named_now(states: list[str], published: Vocabulary) -> list[str]:
+    """If one state is gone and one is new, it was renamed."""
+    gone = [name for name in states if name not in published]
+    new = [name for name in published.names if name not in Vocabulary("state", states)]
+    renamed = {gone[0]: new[0]} if len(gone) == len(new) == 1 else {}
+    return [renamed.get(name, name) for name in states]
 
 
 def _shown(columns: list[Meaning], values: Floats, model: Hmm) -> dict[str, Any]:

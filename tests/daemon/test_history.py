@@ -7,7 +7,7 @@ import time
 import pytest
 
 from streamfilter import Model
-from tests.support.models import ROOM, config
+from tests.support.models import ROOM, UMBRELLA, config
 from tests.support.processes import cli, eventually, json_lines
 
 BRISK = ROOM | {"step": "50ms", "dwell": ["1h", "300ms"]}
@@ -85,3 +85,39 @@ def test_check_live_says_why_nothing_matches(broker, client, tmp_path):
     assert "no message has had `ocupancy`" in said
     assert "nothing has arrived on hall/motoin; but there was 'hall/motion'" in said
     assert ('"occupancy"' in said, "secret" in said) == (True, False)
+
+
+def test_changes_in_one_batch_each_have_a_time_of_their_own(broker, client, launch, tmp_path):
+    daemon = launch(config(broker.url, None, UMBRELLA, [{"topic": "in/{entity}", "each": "."}]))
+    client.send("in/e", [{"umbrella": i % 4 < 2} for i in range(20)])
+    listed = eventually(lambda: len(told(client, "e")) == 9 and daemon.api("/f/e/changes"))
+    cli("export", daemon.path, "-o", tmp_path / "past.csv")
+    replayed = cli("replay", daemon.path, tmp_path / "past.csv", "--changes", "--time", "time")
+    assert told(client, "e") == listed == json_lines(replayed.stdout)
+
+
+def test_labels_follow_a_renamed_state(broker, client, launch, tmp_path):
+    def exported(states):
+        model = ROOM | {"states": states, "dwell": ["1h"] * len(states), "sensors": {}}
+        model["readings"] = {"motion": {"type": "boolean"}}
+        model["when"] = [{"if": {"motion": True}, "dwell": {states[0]: "1m"}}]
+        (tmp_path / "new.yaml").write_text(json.dumps(config(broker.url, None, model, INPUTS)))
+        said = cli("export", tmp_path / "new.yaml", "-o", tmp_path / "past.jsonl").stderr
+        rows = json_lines((tmp_path / "past.jsonl").read_text())
+        return [(row["_event"], row["label"]) for row in rows if "label" in row], said
+
+    daemon = launch(config(broker.url, None, ROOM, INPUTS))
+    client.send("in/e", {"motion": False})
+    client.send("streamfilter/f/e/set", "occupied")
+    eventually(lambda: told(client, "e"))
+    daemon.stop()
+    assert exported(["empty", "busy"])[0] == [("set busy", "busy")]
+    labels, said = exported(["empty", "busy", "asleep"])
+    assert (labels, "1 of 'occupied'" in said) == ([], True)
+
+
+def test_check_live_hears_topics_that_a_wildcard_leaves_out(broker, client, tmp_path):
+    inputs = [{"topic": "$dev/{entity}"}]
+    (tmp_path / "c.yaml").write_text(json.dumps(config(broker.url, None, ROOM, inputs)))
+    client.send("$dev/e", {"motion": True}, retain=True)
+    assert "1 matched" in cli("check", tmp_path / "c.yaml", "--live", "--duration", "1s").stdout
