@@ -21,6 +21,7 @@ _GROUPED = r"[-+]?\d{1,3}(?:[%s'’ \xa0\u202f]\d{3})+(?:%s\d*)?"
 # A spreadsheet may split a row at any of these marks, whatever the file's own separator is.
 _CELL_START = r"((?:^|[,;|\t\r\n])[ \"]*)"
 _FORMULA = r"(?='*[-=+@\t\r])"
+_PADDED = re.compile(r"('*+)(?:\s.*|.*\s)\1", re.DOTALL)
 
 
 def guarded(text: str) -> str:
@@ -31,6 +32,16 @@ def guarded(text: str) -> str:
 def unguarded(cell: Any) -> Any:
     is_guarded = isinstance(cell, str) and "'" in cell
     return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", cell) if is_guarded else cell
+
+
+def spelt_name(name: str) -> str:
+    """In quotes if it begins or ends with a space, which a reader would take off."""
+    return f"'{name}'" if _PADDED.fullmatch(name) else name
+
+
+def read_name(cell: str) -> str:
+    text: str = unguarded(cell.strip())
+    return text[1:-1] if _PADDED.fullmatch(text) else text
 
 
 class BadCell(Exception):

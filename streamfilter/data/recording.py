@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from streamfilter.data.cells import guarded, unguarded
+from streamfilter.data.cells import guarded, read_name, spelt_name, unguarded
 from streamfilter.data.source import EVENT_COLUMN, RETAINED
 from streamfilter.data.tables import JSON_ENDINGS, open_table, reading
 from streamfilter.engine.events import ABSENT, Kind, Outcome
@@ -70,8 +70,9 @@ class Recording:
             entities |= dict.fromkeys(chunk.column("entity"))
             time = chunk.column("time")[-1]
         for entity in entities:
-            name = unguarded(entity) if self._is_csv else entity
-            self._add_row({"time": time, "entity": name, **held, EVENT_COLUMN: "gap"})
+            self._add_row(
+                {"time": time, "entity": read_name(str(entity)), **held, EVENT_COLUMN: "gap"}
+            )
 
     def add(self, updates: Updates) -> None:
         """The events that counted. A sensor that did not speak is left out."""
@@ -103,8 +104,11 @@ class Recording:
         self.rows += 1
 
     def _line(self, row: dict[str, Any]) -> bytes:
+        name = row["entity"] = spelt_name(row["entity"])
         if self._is_csv:
             return _csv_line([_cell(row.get(name, "")) for name in self._columns])
+        if unguarded(name) != name:  # its own quote would be taken for a guard
+            row["entity"] = guarded(name)
         return msgspec.json.encode(row) + b"\n"
 
     def _append(self, line: bytes) -> None:

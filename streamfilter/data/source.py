@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamfilter.data.cells import BadCell, Notation, convert_each, parse_column, unguarded
+from streamfilter.data.cells import BadCell, Notation, convert_each, parse_column, read_name
 from streamfilter.data.dates import Dates
 from streamfilter.data.tables import EMPTY, Chunk, Table
 from streamfilter.durations import SECOND
@@ -35,7 +35,7 @@ EVENT_COLUMN = "_event"
 RETAINED = "retained"
 MOST_COMPARED = 1000  # names of entities; more than that were not typed
 # After these comes `set` with each state.
-_MARKS = ("reading", "offline", "online", "gap", "resume", "reset", RETAINED)
+_MARKS = (*(kind.name.lower() for kind in Kind if kind not in (Kind.PROBE, Kind.SET)), RETAINED)
 _KINDS = np.array([Kind.READING if m == RETAINED else Kind[m.upper()] for m in (*_MARKS, "set")])
 
 
@@ -180,7 +180,7 @@ class Source:
 
     def _entities(self, chunk: Chunk) -> Ints:
         def code(cell: Any) -> int:
-            name = unguarded(cell.strip()) if isinstance(cell, str) else word(cell)
+            name = read_name(cell) if isinstance(cell, str) else word(cell)
             if not name or cell is None:
                 raise BadValue("the entity's name is empty")
             if name not in self.names and len(self._spellings) < MOST_COMPARED:

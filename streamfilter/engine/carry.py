@@ -14,7 +14,7 @@ from streamfilter.engine.holds import Hold
 from streamfilter.engine.layout import Meaning, layout_of
 from streamfilter.engine.runs import HEAD
 from streamfilter.engine.settings import Settings
-from streamfilter.engine.timeline import Cell
+from streamfilter.engine.timeline import Cell, are_lost
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word
@@ -95,7 +95,7 @@ def _carry_timelines(old: Entities, new: Entities, copies: slice, columns: dict[
         elif new.layout.step:
             holds[..., column] = old.used("holds")[:, copies, origin]
             _adjust_hold(holds[..., column], cell, lines["newest"], before, after)
-    lines["offline"] = cells["offline"].all(axis=-1) & bool(new.layout.columns)
+    lines["offline"] = are_lost(cells).all(axis=-1) & bool(new.layout.columns)
 
 
 def _adjust_hold(hold: Any, cell: Any, newest: Floats, before: Meaning, after: Meaning) -> None:
@@ -105,7 +105,7 @@ def _adjust_hold(hold: Any, cell: Any, newest: Floats, before: Meaning, after: M
     until[np.isnan(hold["value"])] = -math.inf
     if before.hold != after.hold:
         if before.hold < math.inf:
-            stands = ~np.isnan(cell["latest"]) & np.isfinite(until) & ~cell["offline"]
+            stands = ~np.isnan(cell["latest"]) & np.isfinite(until) & ~are_lost(cell)
             until[stands] += after.hold - before.hold
         np.minimum(until, newest + after.hold, out=until)
     if before.reduce != after.reduce:

@@ -26,6 +26,8 @@ class Kind(IntEnum):
     PROBE = 5  # changes nothing: it reports on a copy of the entity, projected to now
     SET = 6  # the user says what the state is
     RESET = 7  # in a data file: the entity is forgotten
+    UNREACHABLE = 8  # its gateway is offline, whatever it last said of itself
+    REACHABLE = 9
 
 
 class Outcome(IntEnum):

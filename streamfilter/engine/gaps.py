@@ -44,6 +44,7 @@ class Backlog:
 
     def __init__(self, engine: Engine, began: float, ended: float) -> None:
         self._engine, self.began, self.ended = engine, began, ended
+        self.is_long = ended - began > max(BRIEF, engine.model.step)
         self._suspended: set[int] = set()
 
     def date(self, readings: Readings) -> Iterator[Updates]:
@@ -59,7 +60,7 @@ class Backlog:
             events["arrival"][fits] = usual[fits]
         if not engine.model.step:
             return
-        if self.ended - self.began > max(BRIEF, engine.model.step):
+        if self.is_long:
             events["arrival"][~is_stamped], events["undated"][~is_stamped] = self.ended, True
         yield from self._suspend(rows[~is_stamped & ~events["retained"] & (rows >= 0)])
 

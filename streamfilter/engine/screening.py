@@ -7,7 +7,7 @@ from streamfilter.engine.events import ABSENT, Event, Kind, Outcome
 from streamfilter.engine.holds import Reducer
 from streamfilter.engine.pending import Pool, Queue, last_node_by
 from streamfilter.engine.records import Table
-from streamfilter.engine.timeline import Cell, Lines, Timing
+from streamfilter.engine.timeline import Cell, Lines, Timing, is_loss, is_of_gateway
 from streamfilter.hmm.jit import Floats, fused_kernel, kernel
 
 MAX_AHEAD = 5 * MINUTE
@@ -18,7 +18,7 @@ MAX_PENDING = 4096  # an entity's events inside `late`; more move its watermark 
 def screen_values(timing: Timing, lines: Lines, head: int, event: Event, values: Floats) -> int:
     """Values that do not count are made absent. A retained event may become a resumption."""
     begun = lines.timelines[head].begun
-    if event.kind == Kind.OFFLINE or event.kind == Kind.ONLINE:
+    if event.kind == Kind.OFFLINE or event.kind == Kind.ONLINE or is_of_gateway(event.kind):
         counts = begun and _changes_availability(lines.cells[head], event.kind, values)
     elif event.kind != Kind.READING:
         counts = begun
@@ -48,7 +48,8 @@ def screen_stamp(timing: Timing, pool: Pool, queue: Queue, event: Event, values:
 def _changes_availability(cells: Table[Cell], kind: int, values: Floats) -> bool:
     changes = False
     for i in range(len(values)):
-        changes |= values[i] != ABSENT and cells[i].offline != (kind == Kind.OFFLINE)
+        is_lost = cells[i].unreachable if is_of_gateway(kind) else cells[i].offline
+        changes |= values[i] != ABSENT and is_lost != is_loss(kind)
     return changes
 
 

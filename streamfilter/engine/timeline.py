@@ -4,7 +4,7 @@ Functions that return a bool stop when the buffer of runs is full, and go on whe
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamfilter.engine import signals
 from streamfilter.engine.context import Context, Memory
@@ -13,7 +13,7 @@ from streamfilter.engine.holds import Column, Hold, Reducer, add_reading, with_h
 from streamfilter.engine.records import Int8, Record, Table
 from streamfilter.engine.runs import Operation, Run, Runs, add_run, is_full, latest_evidence
 from streamfilter.engine.settings import Settings
-from streamfilter.hmm.jit import Floats, fused_kernel, inlined, kernel
+from streamfilter.hmm.jit import Flags, Floats, fused_kernel, inlined, kernel
 from streamfilter.hmm.model import Hmm
 
 
@@ -22,7 +22,7 @@ class Timeline(Record):
     newest: float  # the time that it has reached
     heard: float  # the time of the latest reading with a value
     spoke: bool  # an event fell in the open step
-    offline: bool  # every column is
+    offline: bool  # every column is, or is unreachable
     interrupted: bool  # a gap, or a sensor going offline, came after the latest value
     doubted: bool  # a change of model took its state away, and no value has come since
     rule: Int8  # without `step`: that moved into the last step
@@ -33,6 +33,13 @@ class Cell(Record):
 
     latest: float = math.nan
     offline: bool
+    unreachable: bool
+
+
+def are_lost(cells: Any) -> Flags:
+    """By the device's word, or by its gateway's."""
+    lost: Flags = cells["offline"] | cells["unreachable"]
+    return lost
 
 
 class Lines(NamedTuple):
@@ -129,7 +136,7 @@ def _begin(lines: Lines, place: int, time: float) -> None:
     line.begun, line.newest, line.heard, line.spoke = True, time, time, True
     line.offline = line.interrupted = line.doubted = False
     for cell in lines.cells[place]:
-        cell.latest, cell.offline = math.nan, False
+        cell.latest, cell.offline, cell.unreachable = math.nan, False, False
     for hold in lines.holds[place]:
         hold.value, hold.until, hold.cut = math.nan, -math.inf, False
         hold.reduced, hold.weight = math.nan, 0.0
@@ -147,7 +154,7 @@ def _read(timing: Timing, lines: Lines, place: int, event: Event, values: Floats
         if timing.step and event.retained and holds[i].cut and value == cell.latest:
             holds[i].cut = False
             continue
-        cell.latest, cell.offline, line.offline = value, False, False
+        cell.latest, cell.offline, cell.unreachable, line.offline = value, False, False, False
         has_value |= value == value
         if timing.step and value == value:
             urgent |= add_reading(timing.columns[i], holds[i], event, value, time)
@@ -167,12 +174,25 @@ def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, valu
             if timing.step:
                 holds[i].cut = kind == Kind.GAP
         elif values[i] != ABSENT:
-            cells[i].offline = kind == Kind.OFFLINE
-            if timing.step and kind == Kind.OFFLINE:
+            if is_of_gateway(kind):
+                cells[i].unreachable = is_loss(kind)
+            else:
+                cells[i].offline = is_loss(kind)
+            if timing.step and is_loss(kind):
                 holds[i].until = min(holds[i].until, line.newest)
-        line.offline &= cells[i].offline
-    if kind != Kind.ONLINE:
+        line.offline &= cells[i].offline or cells[i].unreachable
+    if kind != Kind.ONLINE and kind != Kind.REACHABLE:
         line.interrupted = kind != Kind.RESUME
+
+
+@fused_kernel
+def is_of_gateway(kind: int) -> bool:
+    return kind == Kind.UNREACHABLE or kind == Kind.REACHABLE
+
+
+@fused_kernel
+def is_loss(kind: int) -> bool:
+    return kind == Kind.OFFLINE or kind == Kind.UNREACHABLE
 
 
 @kernel

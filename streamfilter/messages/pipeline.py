@@ -190,6 +190,7 @@ class Pipeline:
             active.backlog = (
                 None if ended is None else Backlog(active.engine, self.deaf_since, ended)
             )
+            active.inbox.is_delayed = bool(active.backlog and active.backlog.is_long)
             active.publications.look_again()
 
     def step_clock(self, by: float, now: float) -> None:

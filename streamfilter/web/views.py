@@ -10,6 +10,7 @@ import numpy as np
 
 from streamfilter.durations import SECOND
 from streamfilter.engine.runs import HEAD
+from streamfilter.engine.timeline import are_lost
 from streamfilter.history import queries, tables
 from streamfilter.history.entries import EVERYONE
 from streamfilter.hmm.chain import normalised
@@ -100,7 +101,7 @@ def entity(active: Filter, row: int, now: float, *, with_history: bool) -> dict[
     (view,) = _beliefs(active, np.array([row]), now)
     view["evidence"] = _evidence(active, row, now)
     if with_history:
-        offline = active.engine.entities.arrays["cells"]["offline"][row, HEAD]
+        offline = are_lost(active.engine.entities.arrays["cells"][row, HEAD])
         view["offline"] = [n for n, c in active.plan.model.channels.items() if offline[c.column]]
         view["heard"] = _heard(active, np.array([row]))[0]
         view["set_topic"] = active.destination.topic(view["entity"], "set")

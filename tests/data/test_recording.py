@@ -17,6 +17,7 @@ from streamfilter.config import load_config
 from streamfilter.data.cells import guarded, unguarded
 from streamfilter.data.recording import Recording
 from streamfilter.errors import UserError
+from streamfilter.hmm.model import Hmm
 from tests.support.models import ROOM, T0, UMBRELLA, Bench, config, shares
 from tests.support.processes import json_lines
 
@@ -37,7 +38,9 @@ happenings = st.lists(
     st.tuples(
         st.sampled_from([0.5, 7, 40, 900]),
         st.sampled_from("aab"),
-        st.sampled_from(["live", "live", "live", "retained", "offline", "online", "gap"]),
+        st.sampled_from(
+            ["live", "live", "live", "retained", "offline", "online", "gap", "no", "yes"]
+        ),
         readings,
     ),
     max_size=20,
@@ -49,6 +52,7 @@ class Recorded(Bench):
         inputs = [
             {"topic": "in/{entity}"} | ({"time": "t"} if stamped else {}),
             {"topic": "up/{entity}", "availability": ["motion", "lux"]},
+            {"topic": "gateway", "entity": "*", "availability": ["motion", "lux"]},
         ]
         Path("c.yaml").write_text(
             json.dumps(config("host", None, model, inputs, switch_after="15s"))
@@ -79,6 +83,8 @@ def test_live_recorded_and_library_agree(run, model, ending, stamped, timeline):
             elif kind in ("live", "retained"):
                 reading, retained = reading | {"t": time}, kind == "retained"
                 live += bench.send(f"in/{entity}", reading, time, retained=retained, qos=0)
+            elif kind in ("no", "yes"):
+                live += bench.send("gateway", kind == "yes", time)
             else:
                 live += bench.send(f"up/{entity}", kind.encode(), time)
     assert json_lines(run("replay", "c.yaml", path, "--time", "time")) == live
@@ -138,3 +144,13 @@ def test_a_full_disk_leaves_a_file_that_loads(run):
     assert [belief["entity"] for belief in json_lines(run("replay", "c.yaml", "recorded.csv"))] == [
         "a;=1+1;"
     ]
+
+
+@pytest.mark.parametrize("ending", ["csv", "jsonl"])
+def test_names_that_differ_only_in_spaces_stay_apart(run, ending):
+    names = ["hall", " hall", "hall ", " ", "' hall'", "'hall'", "=hall ", "=x", "'=x"]
+    Model(UMBRELLA).save("model.yaml")
+    with closing(Recording(Path(f"data.{ending}"), Hmm.from_document(UMBRELLA))) as recording:
+        for name in names:
+            recording.add_rows(name, [(T0 * 1e6, {"umbrella": True})])
+    assert [b["entity"] for b in json_lines(run("replay", "model.yaml", f"data.{ending}"))] == names

@@ -216,3 +216,33 @@ def test_a_rebirth_is_asked_for_only_if_allowed_and_once_a_minute(may_ask):
         bench.send("spBv1.0/plant/DDATA/n/d", data(metric(1, name=None, alias=7)), T0 + second)
     asked = [topic for topic, _ in bench.pipeline.births.requests]
     assert (asked, bench.problems) == (["spBv1.0/plant/NCMD/n"] * 2 * may_ask, ["alias"] * 3)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["hall/availability", "bridge/state"]), st.booleans())))
+def test_a_room_is_known_only_while_its_sensor_and_the_bridge_are_both_online(said):
+    bench = Bench(preset("occupancy"))
+    bench.send("zigbee2mqtt/hall", {"occupancy": True})
+    for topic, is_online in said:
+        bench.send(f"zigbee2mqtt/{topic}", {"state": "online" if is_online else "offline"})
+    assert (bench.look("hall", T0)["state"] != "unknown") == all(dict(said).values())
+    bench.send("zigbee2mqtt/hall", {"occupancy": True})
+    assert bench.states[-1] == "occupied"
+
+
+@pytest.mark.parametrize("is_retained", [False, True])
+def test_a_relative_time_in_an_old_message_is_no_stamp(is_retained):
+    def outcome(times):
+        bench = Bench(plan(ROOM, [{"topic": "in/{entity}", "format": "senml"}]))
+        bench.send("in/e", [{"n": "motion", "vb": False}])
+        visit = [("in/e", [{"n": "motion", "vb": on} | times], is_retained) for on in (True, False)]
+        bench.outage(T0 + 5, T0 + 600, visit)
+        return bench.changes, bench.look("e", T0 + 700)
+
+    assert outcome({"t": -1}) == outcome({})
+
+
+def test_a_relative_time_in_a_retained_message_is_no_stamp():
+    bench = Bench(plan(MODEL, [{"topic": "in/{entity}", "format": "senml"}]))
+    pack = [{"n": "temp", "v": 1, "t": -50}]
+    beliefs = [bench.send(f"in/{flag}", pack, retained=flag)[0] for flag in (False, True)]
+    assert [belief["time"] for belief in beliefs] == [T0 - 50, T0]

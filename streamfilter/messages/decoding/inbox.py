@@ -22,6 +22,7 @@ class Inbox:
         self.events, self.values = bytearray(), bytearray()
         self.problems: list[Problem] = []
         self.ignored = 0
+        self.is_delayed = False  # messages may have been sent long before they arrive
 
     def keep_since(self, start: int, entity: str | None) -> None:
         """Of the events from that position on, drop all but one entity's."""

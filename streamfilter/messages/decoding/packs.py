@@ -22,7 +22,9 @@ class PackReader(Reader, ABC):
     is_pack = True
 
     @abstractmethod
-    def unpack(self, topic: str, entity: Any, payload: bytes, arrival: float) -> list[Item]:
+    def unpack(
+        self, topic: str, entity: Any, payload: bytes, arrival: float, is_old: bool
+    ) -> list[Item]:
         """`entity` is whom the topic names. Raises Rejected if the whole cannot be read."""
 
     def read_all(self, *_: object) -> bool:
@@ -40,7 +42,7 @@ class PackReader(Reader, ABC):
         inbox = self.inbox
         self.matched, before = self.matched + 1, len(inbox.entities) + len(inbox.problems)
         try:
-            items = self.unpack(topic, entity, payload, arrival)
+            items = self.unpack(topic, entity, payload, arrival, retained or inbox.is_delayed)
         except Rejected as rejected:
             items = []
             inbox.problems.append(Problem(rejected.reason, topic, rejected.detail))
@@ -80,7 +82,9 @@ def check_count(count: int) -> None:
 
 
 class EachReader(PackReader):
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
+    def unpack(
+        self, topic: str, entity: Naming, payload: bytes, arrival: float, is_old: bool
+    ) -> list[Item]:
         source, root = self.input, parsed(payload)
         if (items := look_up(root, source.each or ())) is NOWHERE:
             return []

@@ -173,6 +173,8 @@ class Reader:
         )
         if available is None:
             raise Rejected("value", f"{quoted(document)} is neither online nor offline")
+        if self.input.is_gateway:
+            return Kind.REACHABLE if available else Kind.UNREACHABLE
         return Kind.ONLINE if available else Kind.OFFLINE
 
     def _values(self, topic: str, document: Any) -> list[float]:

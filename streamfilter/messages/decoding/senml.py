@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from math import isnan
+from operator import itemgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -45,7 +45,9 @@ def _split(name: str) -> tuple[str, str]:
 
 
 class SenmlReader(NamedReader):
-    def unpack(self, topic: str, entity: Naming, payload: bytes, arrival: float) -> list[Item]:
+    def unpack(
+        self, topic: str, entity: Naming, payload: bytes, arrival: float, is_old: bool
+    ) -> list[Item]:
         """One item for each device and time."""
         base_name, base_time, base_value, base_sum = "", 0.0, 0.0, 0.0
         found: dict[tuple[float, str], dict[str, Any]] = {}
@@ -67,13 +69,14 @@ class SenmlReader(NamedReader):
                 value = base_sum + (record.s or 0) if record.v is None else base_value + record.v
             if name in self.wanted and value is not None:
                 found.setdefault((base_time + record.t, device), {})[name] = value
-        items: list[Item] = []
+        timed: list[tuple[float, Item]] = []
         for (time, device), values in found.items():
-            stamp = round(time * SECOND) + arrival * (time < RELATIVE) if time else UNSTAMPED
-            items.append((entity, values, {"bn": device.rstrip(":/.")}, stamp, None))
-        if len(items) > 1:
-            items.sort(key=lambda item: arrival if isnan(item[3]) else item[3])
-        return items
+            moment = round(time * SECOND) + arrival * (time < RELATIVE)
+            # A time counted from now says nothing if it is not known when that was.
+            stamp = moment if time >= RELATIVE or (time and not is_old) else UNSTAMPED
+            timed.append((moment, (entity, values, {"bn": device.rstrip(":/.")}, stamp, None)))
+        timed.sort(key=itemgetter(0))
+        return [item for _, item in timed]
 
 
 def _records(payload: bytes) -> list[Record]:

@@ -38,7 +38,9 @@ class SparkplugReader(NamedReader):
         context = {"group": group, "node": node, "device": device, "name": device or node}
         return Address(kind, (group, node), device, self.naming_of(group, node, device), context)
 
-    def unpack(self, topic: str, entity: Address, payload: bytes, arrival: float) -> list[Item]:
+    def unpack(
+        self, topic: str, entity: Address, payload: bytes, arrival: float, is_old: bool
+    ) -> list[Item]:
         kind, node, device, naming, context = entity
         message, devices = _parse(payload), self.births.nodes.get(node, {})
         birth = devices.get(device, _UNBORN)
