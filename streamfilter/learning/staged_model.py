@@ -16,6 +16,7 @@ from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.moves import Overrides
 from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.hmm.sensors.categorical import Categorical
 from streamfilter.hmm.states import States
 from streamfilter.learning import branches
 from streamfilter.learning.branches import Branch
@@ -25,6 +26,7 @@ STRAYING = 1e-5  # a stage's chance, in each step, that the stay is of no known 
 UNKNOWN_KIND = 0.01  # the same, as a stay begins
 FALSE_STARTS = 0.1  # for each true one
 NOTHING_YET = 0.15  # how much an early stage learns from the calm, beside its own steps
+USUAL = 0.02  # of the steps after a stay
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
 
 
@@ -109,8 +111,22 @@ class StagedModel:
         trust[self._stages[self._firsts]] = sum(branch.episodes for branch in self._learned)
         sources = np.arange(model.size)
         sources[self._false] = self._stages[self._twinned]
-        hedged = branches.hedged(sensors, trust)
+        hedged = map(self._with_patient_aftermath, branches.hedged(sensors, trust))
         return tuple(branches.with_states(sensor, model.states, sources) for sensor in hedged)
+
+    def _with_patient_aftermath(self, sensor: Sensor) -> Sensor:
+        """A tumble in every step must be no more like a new stay than one now and then is."""
+        if not isinstance(sensor, Categorical):
+            return sensor
+        table = sensor.table.copy()
+        after, inside = table[self._after], table[self._members].max(axis=0)
+        is_tumble = (after > USUAL) & (inside > after) & (table[self._rest] < USUAL * inside)
+        if not is_tumble.any() or (raised := inside[is_tumble].sum()) > 0.5:
+            return sensor
+        table[self._after] = np.where(
+            is_tumble, inside, normalised(after * ~is_tumble) * (1 - raised)
+        )
+        return sensor.replace(p=table.tolist())
 
     def _chain(self, chain: Chain) -> Chain:
         false = self._inner[np.ix_(self._twinned, self._twinned)]

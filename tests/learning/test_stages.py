@@ -225,3 +225,15 @@ def test_one_plug_that_rests_higher_than_the_rest_still_rests(tmp_path):
     plugs = [table_of(times, watts + rest) | {"entity": i} for i, rest in enumerate([0] * 4 + [14])]
     plan = fit_in_place(tmp_path, "washer", pd.concat(map(pd.DataFrame, plugs)))
     assert [len(finishes_in(watch(plan, times, watts + rest)[0])) for rest in (0, 14)] == [2, 2]
+
+
+def test_tumbles_that_straddle_every_step_are_no_new_load(tmp_path):
+    def with_tumbles(minutes, wait, count):
+        return [*drying(minutes), (wait, 0), *[(1 / 3, 200), (5 / 3, 0)] * count]
+
+    loads = [with_tumbles(minutes, 2, 15) for minutes in (80, 82, 84)]
+    plan = fit_in_place(tmp_path, "dryer", table_of(*power(*loads)))
+    assert plan.model.step == 60e6
+    for seconds in range(0, 60, 10):
+        changes, _ = watch(plan, *power(with_tumbles(82, 2 + seconds / 60, 25)))
+        assert len(finishes_in(changes)) == 1
