@@ -181,7 +181,9 @@ def _table_options(sub: argparse.ArgumentParser) -> None:
     )
     add("--columns", type=_names, metavar="a,b,c", help="names for all, where there is no header")
     add(
-        "--timezone", metavar="ZONE", help="of times that have none (default: the config's, or UTC)"
+        "--timezone",
+        metavar="ZONE",
+        help="of times that have none (default: an input's, the model's, or UTC)",
     )
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--date-order", choices=("dmy", "mdy"), help="for dates such as 08/01/2012")

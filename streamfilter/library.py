@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -112,7 +112,7 @@ class Model:
         step: str | timedelta | None = None,
         entity: str | None = None,
         time: str | None = None,
-        timezone: str = "UTC",
+        timezone: str | None = None,
         **options: Any,
     ) -> Self:
         """The command line's `fit`, with its options: `label`, `states`, `sensors` and so on."""
@@ -130,7 +130,8 @@ class Model:
             dated = next((name for name, cells in columns.items() if _holds_times(cells)), None)
             if dated and not time and not (step or (start and wants_times(start, settings))):
                 columns["time"], dated = columns.pop(dated), None  # it only gives the rows' order
-            said = Options(entity, time or dated, request.label, find_zone(timezone))
+            zone = find_zone(timezone) if timezone else (start and start.context.zone) or UTC
+            said = Options(entity, time or dated, request.label, zone)
             document = fit(in_memory(columns), said, request)
         learned = cls(document)
         learned.record = document["fit"]
@@ -277,7 +278,8 @@ class Model:
         columns = _columns(data, wants_time=wants_time)
         if wants_time and not time:
             time = next((name for name, cells in columns.items() if _holds_times(cells)), None)
-        return Source(in_memory(columns), self._hmm, self._settings, Options(entity, time, label))
+        said = Options(entity, time, label, self._hmm.context.zone or UTC)
+        return Source(in_memory(columns), self._hmm, self._settings, said)
 
     def _steps(
         self, data: Data, entity: str | None, time: str | None, label: str | None = None

@@ -1,7 +1,7 @@
 """Stepping a model online, in Python."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import msgspec
@@ -45,7 +45,7 @@ class Tracker:
                 except BadValue as error:
                     raise UserError(str(error), name) from None
         with at("time"):
-            stamp = np.nan if time is None else _stamp(time)
+            stamp = np.nan if time is None else _stamp(time, model.context.zone or UTC)
         self._clock = max(self._clock, now() if time is None else stamp)
         events = Event.table(1, stamp=stamp, arrival=self._clock)
         updates = self._engine.apply(Readings([str(entity)], events, values))
@@ -83,13 +83,12 @@ def _revived(
     return tracker
 
 
-def _stamp(time: Time) -> float:
-    """A time without a zone is in UTC, as in a table."""
+def _stamp(time: Time, zone: tzinfo) -> float:
     if isinstance(time, int | float | np.number):
         return float(round(float(time) * SECOND))
     try:
         return parse_stamp(
-            time.isoformat() if isinstance(time, datetime) else str(time), UTC, now()
+            time.isoformat() if isinstance(time, datetime) else str(time), zone, now()
         )
     except BadValue as error:
         raise UserError(str(error)) from None

@@ -31,9 +31,12 @@ def load_subject(options: Namespace) -> Subject:
     return Subject(loaded, default_settings(loaded))
 
 
-def open_data(options: Namespace, sensors: list[str], plan: Plan | None) -> tuple[Table, Options]:
+def open_data(options: Namespace, subject: Subject | None) -> tuple[Table, Options]:
+    sensors = list(subject.model.channels) if subject else options.sensors or []
+    plan = subject.plan if subject else None
     inputs = plan.inputs if plan else []
-    zone = next((source.zone for source in inputs if source.zone), UTC)
+    zones = [*(source.zone for source in inputs), subject and subject.model.context.zone]
+    zone = next(filter(None, zones), UTC)
     with at("--timezone"):
         zone = find_zone(options.timezone) if options.timezone else zone
     label = getattr(options, "label", None)
@@ -61,5 +64,5 @@ def source_of(table: Table, said: Options, model: Hmm, settings: Settings) -> So
 
 
 def open_source(options: Namespace, subject: Subject) -> Source:
-    table, said = open_data(options, list(subject.model.channels), subject.plan)
+    table, said = open_data(options, subject)
     return source_of(table, said, subject.model, subject.settings)

@@ -51,8 +51,7 @@ def _fit(options: Namespace) -> None:
     with in_file(options.output):
         _check_output(options.output, options.model if options.as_config else None)
     with reading(options.data):
-        sensors = list(subject.model.channels) if subject else options.sensors or []
-        table, said = open_data(options, sensors, subject.plan if subject else None)
+        table, said = open_data(options, subject)
         if (request.step or (subject and subject.model.step)) and not (
             said.time or table.find(*TIME_NAMES)
         ):

@@ -17,6 +17,9 @@ from streamfilter.hmm.values import BadValue
 from streamfilter.messages.decoding.stamps import from_datetime, parse_stamp
 
 _SERIAL_DATES = 36526, 54789  # the years 2000 to 2050
+_COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d([0-2]\d[0-5]\d(\d\d)?)?")  # no count of seconds
+_DASHED_TIME = re.compile(r"(?<=\d)[ T_](\d\d-\d\d(?:-\d\d)?)(?![\d-])")  # as in file names
+_NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?([-+]\d[\d:]*)(?: \(.*\))?$", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")
 
 
@@ -49,8 +52,10 @@ class Dates:
     def _stamp(self, cell: Any) -> float:
         if isinstance(cell, date):
             cell = cell.isoformat()
-        elif isinstance(cell, str) and re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?", cell):
-            cell = f"{cell[:8]}T{cell[8:] or '00'}"  # a compact date, not a count of seconds
+        elif isinstance(cell, str) and _COMPACT.fullmatch(cell):
+            cell = f"{cell[:8]}T{cell[8:] or '00'}"
+        elif isinstance(cell, str) and ":" not in cell:
+            cell = _DASHED_TIME.sub(lambda match: " " + match[1].replace("-", ":"), cell)
         try:
             return parse_stamp(cell, self._zone, self._previous)
         except BadValue:
@@ -59,7 +64,8 @@ class Dates:
         return from_datetime(self._spelt(cell.strip()), self._zone, self._previous)
 
     def _spelt(self, text: str) -> datetime:
-        iso = text
+        # dateutil takes GMT+2 to be behind GMT, as POSIX does; JavaScript and people do not.
+        iso = text = _NAMED_OFFSET.sub(r"\1", text)
         if match := _YEAR_LAST.match(text):
             first, mark, second, year, rest = match.groups()
             self._order = self._order or self._find_order(text, mark)

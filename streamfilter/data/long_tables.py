@@ -1,14 +1,14 @@
 """Tables with a row for each value, turned into ones with a column for each sensor."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from streamfilter.data.entity_ids import meanings_of
 from streamfilter.data.source import TIME_NAMES, Options, dates_of, located
 from streamfilter.data.tables import EMPTY, HISTORY_COLUMNS, Table, in_memory
 from streamfilter.durations import SECOND
 from streamfilter.errors import UserError
-from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.inputs import Input
 
 _NAME_COLUMNS = ("sensor", "_field", "field", "metric", "variable")
@@ -50,12 +50,31 @@ def widened(
     entity = (
         table.require(options.entity) if options.entity else table.find("entity") or _tag(table)
     )
-    values = _values(table, options, time, entity, name, value)
-    if label := options.label and table.find(options.label):
+    values, label = (
+        _values(table, options, time, entity, name, value),
+        options.label and table.find(options.label),
+    )
+    _check_one_series(table, values, {time, entity, name, value, label, "table"})
+    if label:
         values += [
             v._replace(name=label) for v in _values(table, options, time, entity, name, label)
         ]
     return _wide(values, time, entity and (options.entity or "entity"), is_history=False)
+
+
+def _check_one_series(table: Table, values: list[Value], used: set[str | None]) -> None:
+    """Values that would overwrite each other may be of devices that another column tells apart."""
+    places = [(v.time, v.entity, v.name) for v in values]
+    if (count := len(set(places))) == len(places):
+        return
+    for column in (name for name in table.names if name and name not in used):
+        cells = [str(cell) for chunk in table.chunks() for cell in chunk.column(column)]
+        is_tag = 2 * len(set(cells)) <= len(cells)
+        if is_tag and len(set(zip(places, cells, strict=True))) > count:
+            raise UserError(
+                f"has several values of one sensor at one time, which differ in {column!r}; "
+                f"if that names the entity, add --entity {column}"
+            )
 
 
 def _tag(table: Table) -> str | None:
@@ -123,36 +142,12 @@ def _of_home_assistant(
         own = _values(table, options, changed, None, entity_id, attribute)
         values += [v._replace(name=f"{v.name}_{attribute}") for v in own if v.value != EMPTY]
     wanted = [*sensors, *filter(None, [options.label])]
-    meanings = {name: _meaning(name, wanted, inputs) for name in {v.name for v in values}}
-    known = {name: meaning for name, meaning in meanings.items() if meaning}
-    has_rooms = max(Counter(sensor for _, sensor in known.values()).values(), default=0) > 1
+    meanings = meanings_of({v.name for v in values}, wanted, inputs, is_open=not sensors)
     values = [
-        v._replace(entity=known[v.name][0] * has_rooms, name=known[v.name][1])
-        if v.name in known
-        else v
+        v._replace(entity=meaning.room, name=meaning.sensor, value=meaning.read(v.value))
         for v in values
-        if v.name in known or not has_rooms
+        if (meaning := meanings.get(v.name))
     ]
-    return _wide(values, "time", "entity" if has_rooms else None, is_history=True)
-
-
-def _meaning(
-    entity_id: str, sensors: Sequence[str], inputs: Sequence[Input]
-) -> tuple[str, str] | None:
-    """Its room and its sensor: by an input that names it, or else by how its name ends."""
-    domain, _, name = entity_id.casefold().partition(".")
-    endings = {word(sensor): sensor for sensor in sensors}
-    for source in inputs:
-        if (
-            f"/{domain}/{name}/" in source.pattern.text
-            and len(source.paths) == len(source.template) == 1
-        ):
-            return source.template[0], next(iter(source.paths))
-        endings = {
-            word(path[-1]): sensor for sensor, path in source.paths.items() if path
-        } | endings
-    for ending in sorted(endings, key=len, reverse=True):
-        if ending in (name, entity_id.casefold()) or name.endswith(f"_{ending}"):
-            room = name.removesuffix(ending).removesuffix("_current_").rstrip("_")
-            return room or name, endings[ending]
-    return None
+    return _wide(
+        values, "time", "entity" if any(v.entity for v in values) else None, is_history=True
+    )

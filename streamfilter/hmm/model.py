@@ -20,7 +20,7 @@ from streamfilter.hmm.phases import in_phases, phase_counts
 from streamfilter.hmm.sensors import TYPES
 from streamfilter.hmm.sensors.base import Sensor, SensorSpec
 from streamfilter.hmm.states import MAX_STATES, States
-from streamfilter.hmm.values import Vocabulary, word
+from streamfilter.hmm.values import Vocabulary
 
 FORMAT = 1
 MAX_COLUMNS = 2000
@@ -210,14 +210,26 @@ class Hmm:
         raise unknown("sensor", name, self.channels)
 
     def with_only(self, names: list[str]) -> "Hmm":
-        """These sensors. It fails if a signal or a rule needs another."""
-        owners = {word(name): s.name for s in self.sensors for name in (s.name, *s.names)}
-        for name in names:
-            if word(name) not in owners:
-                raise unknown("sensor", name, self.columns)
+        """These sensors, and any worked out from them alone. It fails if a rule needs another."""
+        sources = {signal.name: signal.source for signal in self.context.signals}
+
+        def lineage(name: str) -> set[str]:
+            return {name} | lineage(sources.get(name, "")) if name else set()
+
+        needs = {s.name: set().union(*map(lineage, s.uses or s.names)) for s in self.sensors}
+        known = Vocabulary("sensor", list({*self.columns, *needs}))
+        chosen = {known.names[known.position(name)] for name in names}
+        kept = [
+            sensor.name
+            for sensor in self.sensors
+            if chosen & {sensor.name, *sensor.names} or needs[sensor.name] <= chosen | set(sources)
+        ]
+        tested = (lineage(name) for rule in self.context.rules for name in rule.tests)
+        used = set(kept).union(*tested, *(needs[name] for name in kept))
         document = self.document()
-        kept = {owners[word(name)]: document["sensors"][owners[word(name)]] for name in names}
-        return self.from_document(document | {"sensors": kept})
+        for key in ("sensors", "signals", "readings"):
+            document[key] = {n: part for n, part in document.get(key, {}).items() if n in used}
+        return self.from_document(document)
 
     def log_likelihoods(self, evidence: Floats) -> Floats:
         """Rows by hidden states, from rows of evidence."""

@@ -86,7 +86,7 @@ def read_tests(
             tests[TIME_OF_DAY] = [part for text in spec.during for part in _read_hours(text)]
     if spec.days:
         with at("days"):
-            tests[WEEKDAY] = [(day, day) for day in map(_read_day, spec.days)]
+            tests[WEEKDAY] = [(day, day) for text in spec.days for day in _read_days(text)]
     if not tests:
         raise UserError("needs `if`, `during` or `days`, or it would always match")
     return tests
@@ -118,6 +118,13 @@ def _read_value(text: str, subject: Measurement | Signal, sort: Sort) -> float:
         return TRUTH[word(text)] if sort == Sort.TRUTH else number(text)
     except BadValue as error:
         raise UserError(str(error)) from None
+
+
+def _read_days(text: str) -> list[float]:
+    """One, or a range such as `fri-mon`."""
+    first, _, last = text.partition("-")
+    start, end = _read_day(first), _read_day(last or first)
+    return [(start + later) % 7 for later in range(int(end - start) % 7 + 1)]
 
 
 def _read_day(text: str) -> float:

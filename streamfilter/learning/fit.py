@@ -23,8 +23,7 @@ from streamfilter.learning.guessing import blank_model, with_holds
 from streamfilter.learning.model_file import rounded, with_digits
 from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
-from streamfilter.learning.staged_model import has_stages
-from streamfilter.learning.stages import with_stages
+from streamfilter.learning.stages import with_stages, without_stages
 from streamfilter.learning.time_left import Errors
 from streamfilter.learning.unlabelled import learn_states
 from streamfilter.learning.wear import learn_wear, wear_model
@@ -79,7 +78,7 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     """The learned model as a document, with a record of the fit."""
     if table.is_history and not (request.start or request.step):
         raise UserError("has readings only when they change, so add --step, such as --step 1m")
-    given = _without_stages(request.start, request.stages) if request.start else None
+    given = request.start and without_stages(request.start, request.stages)
     start = given or blank_model(table, options, request.states, request.sensors, request.step)
     data = Data(table, options, request)
     rows = data.rows(start)
@@ -125,15 +124,6 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     if choice.model.context.reads_clock and evidence.timezone == "UTC":
         log.info("the model's hours are in UTC; if the data's times are local, add --timezone")
     return _judged(choice, evidence.for_model(choice.model), request)
-
-
-def _without_stages(start: Hmm, state: str | None) -> Hmm:
-    """Those of that state, which are to be learned afresh."""
-    if not (state and start.staged_from and has_stages(start, state)):
-        return start
-    log.info("START has stages already, so beginning with the model under its `staged_from`")
-    with at("staged_from"):
-        return Hmm.from_document(start.staged_from)
 
 
 def _evidence(blank: Hmm, data: Data, count: int) -> Evidence:

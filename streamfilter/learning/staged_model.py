@@ -30,10 +30,6 @@ USUAL = 0.02  # of the steps after a stay
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
 
 
-def has_stages(model: Hmm, state: str) -> bool:
-    return f"before {state}" in model.states
-
-
 class StagedModel:
     """Its states are START's, `before`, `after`, the false starts, and then the stages."""
 
@@ -95,7 +91,7 @@ class StagedModel:
         )
 
     def _sensors(self, model: Hmm) -> tuple[Sensor, ...]:
-        before, after, _ = self._around
+        before, after, *_ = self._around
         values = np.vstack([before, after, *(branch.values for branch in self._learned)])
         weights = [np.zeros((0, self._before)), np.ones((len(before), 1)), np.ones((len(after), 1))]
         weights += [np.zeros((0, len(self._false)))]
@@ -134,7 +130,7 @@ class StagedModel:
         ending = (1 - false.sum(axis=1, keepdims=True)).clip(0)
         fallbacks = np.append(self._outside, self._before)
         moves[np.ix_(self._false, fallbacks)] = ending / len(fallbacks)
-        moves[self._stages, self._after] = self._endings
+        moves[self._stages, : self._after + 1] += np.outer(self._endings, self._exits(chain))
         moves[self._stages, self._members[chain.stationary()[self._members].argmax()]] = STRAYING
 
         outside = np.append(self._outside, [self._before, self._after])
@@ -147,6 +143,17 @@ class StagedModel:
         initial[self._members] /= 2
         initial[self._stages] = initial[self._members].sum() / len(self._stages)
         return Chain(initial, normalised(moves))
+
+    def _exits(self, chain: Chain) -> Floats:
+        """Where a stay leads, among START's states and `after`. START counts as one stay."""
+        group_of, time = self._start.group_of, chain.stationary() + 1e-12
+        flow = (time[self._members] @ chain.transitions[self._members] + 1e-12) * (
+            group_of != self._state
+        )
+        within = flow / np.bincount(group_of, flow + 1e-300)[group_of]
+        shares = normalised(normalised(flow) + within * self._around.followers[group_of])
+        is_resting = group_of == group_of[self._rest]
+        return np.append(shares * ~is_resting, [0, shares[is_resting].sum()])
 
     def _beginnings(self) -> Floats:
         """Each state's share of the stays of known kinds that seem to begin."""

@@ -11,9 +11,10 @@ import numpy as np
 from streamfilter.data.source import Rows
 from streamfilter.durations import MINUTE, SECOND, format_duration
 from streamfilter.engine.settings import Settings
-from streamfilter.errors import UserError
-from streamfilter.hmm.inference import Sequences, filtered
+from streamfilter.errors import UserError, at
+from streamfilter.hmm.inference import Sequences, filtered, smoothed
 from streamfilter.hmm.jit import Flags, Floats, Ints
+from streamfilter.hmm.measurement import MeasurementSpec
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.categorical import Categorical
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 MOST_IN_A_BRANCH, MOST_IN_ALL, MOST_FALSE = 160, 400, 10
 ROUND_STEPS = (10, 20, 30, 60, 90, 120, 150, 180, 300, 600, 900, 1800, 3600)  # seconds
+_UNLEARNED = MeasurementSpec.__struct_fields__
 MOST_TRIED = 100  # stays of each fold
 LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a plug
 
@@ -46,12 +48,35 @@ def with_stages(
     is_inside = (in_loads if is_load else decoded)(start, steps.sequences, state)
     ratio = _steps_in_one(start, _stays(is_inside, steps.sequences, name), settings)
     coarse = replace(start, step=start.step * ratio)
-    labelled = rows._replace(labels=is_inside[_lasting_steps(steps)].astype(np.int64))
+    others = start.by_group(smoothed(start, steps.sequences).beliefs)
+    others[:, state] = -1
+    labels = np.where(is_inside, state, others.argmax(axis=1))
+    labelled = rows._replace(labels=labels[_lasting_steps(steps)])
     data = arrange(coarse, settings, labelled, for_learning=True, quiet=True).sequences
-    stays = _stays(np.array(data.labels) == 1, data, name)
+    stays = _stays(np.array(data.labels) == state, data, name)
     learn = partial(_learned, coarse, ratio, state, data)
     errors = _held_out_errors(learn, data, stays, state) if len(stays) >= FOLDS else None
     return learn(stays, logging.INFO), data._replace(labels=None), errors
+
+
+def without_stages(model: Hmm, state: str | None) -> Hmm:
+    """As it was before that state had any, but reading its sensors as it does now."""
+    if not (state and model.staged_from and f"before {state}" in model.states):
+        return model
+    log.info("START has stages already, so beginning with the model under its `staged_from`")
+    with at("staged_from"):
+        earlier = Hmm.from_document(model.staged_from)
+        specs = {sensor.name: sensor.spec for sensor in model.sensors}
+        sensors = tuple(
+            sensor.replace(**{key: getattr(specs[sensor.name], key) for key in _UNLEARNED})
+            if sensor.name in specs
+            else sensor
+            for sensor in earlier.sensors
+        )
+        kept = replace(earlier, sensors=sensors).with_only(
+            [n for n in earlier.channels if n in model.channels]
+        )
+    return without_stages(kept, state)
 
 
 def _lasting_steps(steps: Steps) -> Ints:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfilter.errors import UserError
 from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
@@ -17,6 +18,7 @@ class Surroundings(NamedTuple):
     before: Floats  # the evidence of those steps
     after: Floats
     entering: float  # the chance that a stay begins, in a step outside
+    followers: Ints  # how many stays each published state has followed
 
 
 def resting_state(model: Hmm, state: int) -> int:
@@ -25,15 +27,27 @@ def resting_state(model: Hmm, state: int) -> int:
 
 
 def surroundings_of(model: Hmm, state: int, data: Sequences, stays: Ints) -> Surroundings:
-    is_outside, steps = np.array(data.labels) == 0, np.arange(len(data.values))
-    is_before = is_outside & np.isin(steps, stays[:, :1] - 1 - np.arange(NEAR))
-    is_after = is_outside & np.isin(steps, stays[:, 1:] + np.arange(NEAR))
-    is_later = is_outside & ~is_after
-    is_before[is_later] |= _is_like(
-        data.values[is_before], data.values[is_later], model, resting_state(model, state)
+    """Each step of the data has its published state as a label."""
+    labels, steps, rest = (
+        np.array(data.labels),
+        np.arange(len(data.values)),
+        resting_state(model, state),
     )
+    is_resting = labels == model.group_of[rest]
+    if not is_resting.any():
+        raise UserError(f"the data is never in {model.published.names[model.group_of[rest]]!r}")
+    followers = labels[stays[:, 1]]
+    ends_in_rest = stays[followers == model.group_of[rest], 1:]
+    is_before = is_resting & np.isin(steps, stays[:, :1] - 1 - np.arange(NEAR))
+    is_after = is_resting & np.isin(steps, ends_in_rest + np.arange(NEAR))
+    is_before = is_before if is_before.any() else is_resting.copy()
+    is_later = is_resting & ~is_after
+    is_before[is_later] |= _is_like(data.values[is_before], data.values[is_later], model, rest)
     return Surroundings(
-        data.values[is_before], data.values[is_after], len(stays) / int(is_outside.sum())
+        data.values[is_before],
+        data.values[is_after],
+        len(stays) / np.count_nonzero(labels != state),
+        np.bincount(followers, minlength=len(model.published)),
     )
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from streamfilter import Model
 from tests.support.models import ROOM, config
-from tests.support.processes import COMMAND, json_lines
+from tests.support.processes import COMMAND, ROOT, json_lines
 
 LEVEL = {"type": "gaussian", "mean": [20, 1000], "sd": [500, 500], "hold": "1h"}
 MODEL = ROOM | {"sensors": ROOM["sensors"] | {"power": LEVEL}}
@@ -149,3 +150,83 @@ def test_a_plot_of_one_entity_and_a_range_of_dates(run, expected):
     labels = re.findall(r"<!-- (.*?) -->", Path("p.svg").read_text())
     assert ("café" in labels, "08:03" in labels, "08:05" in labels) == (True, True, False)
     assert "did you mean 'hall'" in run(*command, "hal", status=2)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "Sat Oct 24 2026 14:30:00 GMT+0200 (Central European Summer Time)",
+        "2026-10-24 14:30:00 UTC+02:00",
+        "24.10.2026 07:30 GMT-5",
+        "2026-10-24 12-30-00",
+        "2026-10-24_12-30",
+        "202610241230",
+    ],
+)
+def test_a_time_that_libraries_misread(run, expected, spelling):
+    Path("one.csv").write_text(f"time,motion,power\n{spelling},1,1\n")
+    assert json.loads(run("replay", "c.yaml", "one.csv"))["time"] == 1_792_845_000
+
+
+def test_times_without_a_zone_are_in_the_models(run):
+    model = Model(MODEL | {"timezone": "America/New_York"})
+    model.save("m.yaml")
+    Path("one.csv").write_text("time,motion,power\n2026-10-24 08:30,1,1\n")
+    tracked = model.tracker().update({"motion": True}, time="2026-10-24 08:30")
+    assert (
+        json.loads(run("replay", "m.yaml", "one.csv"))["time"] == tracked["time"] == 1_792_845_000
+    )
+
+
+def test_a_long_table_of_two_devices_is_not_read_as_one(run, expected):
+    both = pd.concat([LONG.drop(columns="entity").assign(device=name) for name in "ab"])
+    both.to_csv("long.csv", index=False)
+    assert "add --entity device" in run("replay", "c.yaml", "long.csv", status=2)
+    assert len(json_lines(run("replay", "c.yaml", "long.csv", "--entity", "device"))) == 12
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ("kitchen_motion_occupancy", "bathroom_motion_occupancy", "bathroom_door_contact"),
+        ("kitchen_motion", "bathroom_motion", "bathroom_door"),
+        ("kitchen_motion", None, "bathroom_door"),
+    ],
+)
+def test_a_flats_history_has_its_rooms_and_shut_doors(run, ids):
+    places = [("kitchen", "motion"), ("bathroom", "motion"), ("bathroom", "door")]
+    clean, history = [], []
+    for minute, (device, state) in enumerate(
+        [(0, "on"), (2, "on"), (1, "on"), (2, "off"), (1, "on")]
+    ):
+        (room, sensor), time = places[device], f"2026-03-10T08:0{minute}:00Z"
+        if ids[device]:
+            clean.append(
+                {"time": time, "entity": room, sensor: (state == "on") != (sensor == "door")}
+            )
+            history.append((f"binary_sensor.{ids[device]}", state, time))
+    pd.DataFrame(clean).to_csv("clean.csv", index=False)
+    pd.DataFrame(history, columns=["entity_id", "state", "last_changed"]).to_csv(
+        "ha.csv", index=False
+    )
+    flat = ROOT / "config/flat.yaml"
+    found, wanted = (
+        run("replay", flat, name, "--filter", "rooms") for name in ("ha.csv", "clean.csv")
+    )
+    assert found == wanted
+
+
+def test_fit_finds_the_sensors_of_labelled_rooms(run):
+    rows = [
+        (
+            f"{domain}.{room}_{name}",
+            "on" if minute % 10 < 5 else "off",
+            f"2026-03-10T08:{minute:02}:00Z",
+        )
+        for minute in range(60)
+        for room in ("den", "den_two")
+        for domain, name in (("binary_sensor", "motion"), ("input_boolean", "truth"))
+    ]
+    pd.DataFrame(rows, columns=["entity_id", "state", "last_changed"]).to_csv("ha.csv", index=False)
+    run("fit", "ha.csv", "--label", "truth", "--step", "1m", "--readable", "-o", "m.yaml")
+    assert "motion" in Model.load("m.yaml").to_dict()["sensors"]

@@ -6,7 +6,8 @@ import pytest
 from streamfilter import Model
 from streamfilter.durations import SECOND, parse_duration
 from streamfilter.errors import UserError
-from tests.support.models import T0, Bench, micros, plan
+from streamfilter.hmm.model import Hmm
+from tests.support.models import ROOM, T0, Bench, micros, plan
 from tests.support.stores import Kept
 
 DOORED = {
@@ -102,3 +103,29 @@ def test_outputs_know_only_the_group():
     (belief,) = bench.send("in/e", {"motion": True})
     assert list(belief["belief"]) == ["empty", "occupied"]
     assert "moving" not in str(belief) + str(bench.retained)
+
+
+@pytest.mark.parametrize(
+    ("names", "sensors", "channels"),
+    [
+        (["motion", "Damp"], ["motion", "rise"], ["motion", "damp", "door"]),
+        (["motion"], ["motion"], ["motion", "door"]),
+        (["rise"], ["rise"], ["damp", "door"]),
+    ],
+)
+def test_choosing_sensors_keeps_what_is_worked_out_from_them(names, sensors, channels):
+    document = ROOM | {
+        "readings": {"damp": {"type": "number"}, "door": {"type": "boolean"}},
+        "signals": {"rise": {"trend": "damp", "over": "5m"}},
+        "sensors": ROOM["sensors"] | {"rise": {"type": "gaussian", "mean": [0, 1], "sd": [1, 1]}},
+        "when": [{"if": {"door": True}, "dwell": {"empty": "1d"}}],
+    }
+    model = Hmm.from_document(document).with_only(names)
+    assert ([sensor.name for sensor in model.sensors], list(model.channels)) == (sensors, channels)
+
+
+@pytest.mark.parametrize(("span", "days"), [("tue-thu", "tue wed thu"), ("sat-mon", "sat sun mon")])
+def test_days_may_be_a_range(span, days):
+    rules = ({"days": each, "dwell": {"empty": "1d"}} for each in ([span], days.split()))
+    first, second = (Hmm.from_document(ROOM | {"when": [rule]}).context.rules[0] for rule in rules)
+    assert first.tests == second.tests

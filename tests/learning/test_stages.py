@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamfilter import Model
 from streamfilter.config import load_config
 from streamfilter.durations import parse_duration
 from streamfilter.learning.time_left import timer
@@ -237,3 +238,45 @@ def test_tumbles_that_straddle_every_step_are_no_new_load(tmp_path):
     for seconds in range(0, 60, 10):
         changes, _ = watch(plan, *power(with_tumbles(82, 2 + seconds / 60, 25)))
         assert len(finishes_in(changes)) == 1
+
+
+CYCLE = {
+    "states": ["idle", "wash", "dry"],
+    "step": "1m",
+    "dwell": ["2h", "1h", "40m"],
+    "next": {"idle": "wash", "wash": "dry", "dry": "idle"},
+    "sensors": {
+        "power": {"type": "gaussian", "mean": [0, 800, 1050], "sd": [20, 800, 160], "hold": "5m"},
+        "heat": {"type": "gaussian", "mean": [20] * 3, "sd": [1] * 3, "hold": "5m"},
+    },
+}
+
+
+@pytest.fixture
+def cycles():
+    random = np.random.default_rng(0)
+    phases = [("idle", 0, 120), ("wash", 2000, 20), ("wash", 300, 40), ("dry", 1100, 40)] * 6
+    rows = [(state, level) for state, level, count in [*phases, phases[0]] for _ in range(count)]
+    table = pd.DataFrame(rows, columns=["truth", "power"])
+    table["power"] += random.normal(0, 20, len(table))
+    return table.assign(time=T0 + 60 * table.index, heat=random.normal(20, 1, len(table)))
+
+
+@pytest.mark.parametrize("state", ["wash", "dry"])
+def test_a_staged_stay_leads_to_the_state_that_follows_it(cycles, state):
+    model = Model.learn(cycles, model=Model(CYCLE), stages=state, label="truth")
+    scores = model.evaluate(cycles, "truth")
+    assert scores["accuracy"] > 0.99
+    assert scores["switches"] == scores["label_switches"]
+
+
+def test_fitting_again_keeps_what_was_changed_meanwhile(cycles):
+    staged = Model(CYCLE)
+    for state in ("wash", "dry"):
+        staged = Model.learn(cycles, model=staged, stages=state, label="truth")
+    edited = staged.to_dict()
+    edited["sensors"]["power"]["hold"] = "2h"
+    again = Model.learn(
+        cycles, model=Model(edited), stages="wash", label="truth", sensors=["power"]
+    )
+    assert {name: s["hold"] for name, s in again.to_dict()["sensors"].items()} == {"power": "2h"}
