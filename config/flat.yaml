@@ -37,6 +37,10 @@ filters:
           next: {empty: staying, staying: empty}
         - &still_moving {<<: *shut_in, if: {door: true, motion: true}}
         - &shut {<<: *just_shut, if: {door: true}}
+        - &open {if: {door: false}}
+        - &door_unheard  # in an outage, whoever was shut in may still be
+          if: {since_door: {above: 0}}
+          dwell: {staying: 30m}
     predict: [15m]
     switch_at: 0.7
     publish: {min_change: 0.02}
@@ -59,6 +63,8 @@ filters:
         - *just_shut
         - *still_moving
         - *shut
+        - *open
+        - *door_unheard
 
   home:
     <<: *rooms

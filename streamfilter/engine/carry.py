@@ -95,7 +95,9 @@ def _carry_timelines(old: Entities, new: Entities, copies: slice, columns: dict[
         elif new.layout.step:
             holds[..., column] = old.used("holds")[:, copies, origin]
             _adjust_hold(holds[..., column], cell, lines["newest"], before, after)
-    lines["offline"] = are_lost(cells).all(axis=-1) & bool(new.layout.columns)
+    if len(columns) < len(old.layout.columns):  # a sensor is gone, perhaps the last that was heard
+        lost = are_lost(cells)
+        lines["offline"] = lost.any(axis=-1) & (lost | np.isnan(cells["latest"])).all(axis=-1)
 
 
 def _adjust_hold(hold: Any, cell: Any, newest: Floats, before: Meaning, after: Meaning) -> None:

@@ -27,8 +27,12 @@ class Trust(IntEnum):
     ASSURED = 2
 
 
-def cut_holds(engine: Engine, since: float, trust: Trust) -> Iterator[Updates]:
+def cut_holds(
+    engine: Engine, since: float, trust: Trust, only: list[str] | None = None
+) -> Iterator[Updates]:
     rows = engine.entities.living() if engine.model.step else np.empty(0, np.int64)
+    if only is not None:
+        rows = np.intersect1d(rows, engine.entities.rows.find(only))
     for start in range(0, len(rows), engine.batch_size):
         some = rows[start : start + engine.batch_size]
         holds, columns = _in_force(engine, some, since)

@@ -57,11 +57,11 @@ def _keep_availability_before(pool: Pool, queue: Queue, time: float) -> None:
     """Availability has no stamp, but it is no later than a reading that follows it in order."""
     node, count = queue.youngest, queue.length + 0
     while node and pool.events[node].stamp > time:
-        if pool.events[node].kind == Kind.READING or pool.events[node].kind == Kind.SET:
+        if pool.events[node].kind == Kind.READING:
             return
         node, count = pool.links[node].earlier, count - 1
     node = pool.links[node].later if node else queue.oldest
-    while node:
+    while node and pool.events[node].kind != Kind.SET:  # a correction keeps its time
         pool.events[node].stamp, queue.unchanged, queue.trailing = (
             time,
             min(queue.unchanged, count),

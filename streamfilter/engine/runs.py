@@ -30,6 +30,7 @@ class Operation(IntEnum):
     LOOK = 7  # nothing, but time has passed
     FORECAST = 8  # after a report: the next `count` steps would have this rule
     SET = 9  # be certain of the state `source`
+    RECONSIDER = 10  # UNDECIDE, if only a wait that could not be served has kept the state
 
 
 class Run(Record):

@@ -56,6 +56,14 @@ def decide(
         track.current, track.rival = leader, NONE
 
 
+@kernel
+def reconsider(switching: Switching, track: Track, shares: Floats) -> None:
+    """A washer whose plug was off for a week is not washing, and has not just finished."""
+    for state in range(len(shares)):
+        if state != track.current and shares[state] > 0.5 + TIE and switching.after[state]:
+            track.current = track.rival = NONE
+
+
 @fused_kernel
 def can_wait(switching: Switching, state: int, blind: bool) -> bool:
     """A wait is there to hear whether the evidence lasts, so it is not served unheard."""

@@ -22,7 +22,7 @@ class Timeline(Record):
     newest: float  # the time that it has reached
     heard: float  # the time of the latest reading with a value
     spoke: bool  # an event fell in the open step
-    offline: bool  # every column is, or is unreachable
+    offline: bool  # a column is, or is unreachable; and so is every other that has a value
     interrupted: bool  # a gap, or a sensor going offline, came after the latest value
     doubted: bool  # a change of model took its state away, and no value has come since
     rule: Int8  # without `step`: that moved into the last step
@@ -92,7 +92,7 @@ def take(
         return False
     if time > line.heard + timing.stale_after:  # the tracker must see that it went stale
         _add(timing, runs, Operation.LOOK, place, line)
-    was_doubted, line.spoke, urgent = line.doubted, True, False
+    was_doubted, heard, line.spoke, urgent = line.doubted, line.heard, True, False
     if event.kind == Kind.READING:
         urgent = _read(timing, lines, place, event, values)
         if context is not None:
@@ -106,6 +106,8 @@ def take(
         _note_availability(timing, lines, place, event.kind, values)
     if was_doubted and not line.doubted:
         _add(timing, runs, Operation.UNDECIDE, place, line)
+    elif timing.step and line.heard > heard + 2 * timing.stale_after:
+        _add(timing, runs, Operation.RECONSIDER, place, line)
     if event.kind == Kind.READING and not timing.step:
         run, evidence = _add(timing, runs, Operation.CLOSE, place, line), latest_evidence(runs)
         run.count = 1
@@ -168,7 +170,7 @@ def _read(timing: Timing, lines: Lines, place: int, event: Event, values: Floats
 @kernel
 def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, values: Floats) -> None:
     line, cells, holds = lines.timelines[place], lines.cells[place], lines.holds[place]
-    line.offline = len(values) > 0
+    any_lost = any_left = False
     for i in range(len(values)):
         if values[i] != ABSENT and (kind == Kind.GAP or kind == Kind.RESUME):
             if timing.step:
@@ -180,7 +182,11 @@ def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, valu
                 cells[i].offline = is_loss(kind)
             if timing.step and is_loss(kind):
                 holds[i].until = min(holds[i].until, line.newest)
-        line.offline &= cells[i].offline or cells[i].unreachable
+        is_lost = cells[i].offline or cells[i].unreachable
+        any_lost |= is_lost
+        any_left |= not (is_lost or math.isnan(cells[i].latest))
+    if kind != Kind.GAP and kind != Kind.RESUME:
+        line.offline = any_lost and not any_left
     if kind != Kind.ONLINE and kind != Kind.REACHABLE:
         line.interrupted = kind != Kind.RESUME
 

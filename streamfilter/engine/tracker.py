@@ -9,7 +9,7 @@ from streamfilter.engine.records import Table
 from streamfilter.engine.reporting import AT_REST, write_report
 from streamfilter.engine.reports import UNKNOWN, Change, Reports
 from streamfilter.engine.runs import Operation, Run
-from streamfilter.engine.switching import NONE, Track, can_wait, decide, margin
+from streamfilter.engine.switching import NONE, Track, can_wait, decide, margin, reconsider
 from streamfilter.engine.tracks import Tracker, Tracks, copy_track, ring_of, sum_groups
 from streamfilter.hmm.forward import copy, predict, update
 from streamfilter.hmm.jit import Floats, Ints, fused_kernel, kernel
@@ -51,6 +51,9 @@ def track_runs(
             copy_track(tracks, run.source, run.place)
         elif run.operation == Operation.UNDECIDE:
             track.current = NONE
+        elif run.operation == Operation.RECONSIDER:
+            sum_groups(tracker.group_of, tracks.beliefs[run.place], tracker.scratch.shares)
+            reconsider(tracker.switching, track, tracker.scratch.shares)
         elif run.operation == Operation.SET:
             _set(tracker, tracks, run.place, run.source)
         elif run.operation == Operation.FORECAST:

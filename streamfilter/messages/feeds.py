@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfilter.durations import SECOND
+from streamfilter.engine.events import UNSTAMPED, Kind
 from streamfilter.engine.reports import STATE_BASE, Updates
+from streamfilter.engine.runs import HEAD
 from streamfilter.hmm.values import word
 from streamfilter.messages.decoding.inputs import Input
 from streamfilter.messages.decoding.reader import Reader
@@ -30,7 +32,7 @@ class Feed:
     """One input of the filter that is fed."""
 
     def __init__(self, source: Input, target: Filter) -> None:
-        self.source, self._readers = source, list[Reader]()
+        self.source, self._target, self._readers = source, target, list[Reader]()
         self._resolve = Resolver(source, target.plan.model, target.inbox, self._readers)
         self._wanted = set(map(word, source.any_of))
         self._known: set[str] = set()
@@ -51,7 +53,26 @@ class Feed:
                 payload = self._joined(entity, payload.decode())
                 if i < len(ours) and moments[i] == (time, is_repeat):
                     continue  # what changes at one moment is told together
+            before = len(self._target.inbox.entities)
             self._readers[reader].read(topic, naming, payload, is_repeat, True, time)
+            if payload == UNKNOWN_STATE.encode() and len(self._target.inbox.entities) > before:
+                self._go_offline(self._readers[reader], topic, time)
+
+    def _go_offline(self, reader: Reader, topic: str, time: float) -> None:
+        """The sensor that has just been told `unknown`, unless it has a meaning for that word."""
+        inbox, entities = self._target.inbox, self._target.engine.entities
+        entity, packed = inbox.entities[-1], bytes(inbox.values[-8 * inbox.width :])
+        values, row = np.frombuffer(packed), entities.rows.get(entity)
+        if np.isfinite(values).any():
+            return
+        was_offline = (
+            row is not None
+            and entities.arrays["cells"]["offline"][row, HEAD, np.isnan(values)].all()
+        )
+        if was_offline and inbox.entities.count(entity) == 1:  # hearing of it would revive it
+            inbox.keep_since(len(inbox.entities) - 1, None)
+        else:
+            reader.add(topic, entity, Kind.OFFLINE, UNSTAMPED, packed, False, True, time)
 
     def _joined(self, entity: str, state: str) -> bytes:
         (self._known.discard if state == UNKNOWN_STATE else self._known.add)(entity)

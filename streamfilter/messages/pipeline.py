@@ -78,6 +78,8 @@ class Pipeline:
                 self.update()
                 self.filters[command.filter].obey(command, arrival)
                 self._feed()
+                if command.verb == "reset":
+                    self._feed_afresh(command.filter)
             self.update()
             self.router.trim(sum(len(active.engine.entities) for active in self.filters.values()))
 
@@ -91,6 +93,12 @@ class Pipeline:
         self._bring_up_feeders(now)
         self.filters[name].forget(rows)
         self._feed()
+        self._feed_afresh(name)
+
+    def _feed_afresh(self, name: str) -> None:
+        """An entity that was forgotten would otherwise hear only of what changes from now on."""
+        if any(source.upstream for source in self.filters[name].plan.inputs):
+            self._repeat_states(min(self._now, self.deaf_since))
 
     def update(self) -> None:
         """Apply what the router has left in the inboxes."""

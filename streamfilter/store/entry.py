@@ -12,3 +12,4 @@ class Entry(msgspec.Struct):
     topics: list[str] = []  # that its inputs listen to
     dropped_at: float = 0.0
     former_states: list[str] = []  # that Home Assistant may still have sensors for
+    owners: dict[str, list[str]] = {}  # of each topic that can feed only those entities

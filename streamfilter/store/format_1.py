@@ -195,6 +195,7 @@ def _read_page(entities: Entities, page: Page, names: list[str]) -> None:
     new["tracks"]["shown"] = np.where(
         new["timelines"]["offline"], UNKNOWN, new["tracks"]["current"]
     )
+    new["tracks"]["since"] = np.nan
     states = len(layout.states)
     new["beliefs"][:] = rest[..., :states]
     rings = rest[..., states:].reshape(*new["slots"].shape, 2, states)

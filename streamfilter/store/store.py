@@ -136,15 +136,23 @@ class Store:
             sorted({source.pattern.text for source in plan.inputs}),
             self.entries.get(name),
         )
-        if before and (self._is_copy or not before.destination or set(before.topics) - set(topics)):
-            # It has missed messages that the broker no longer has, or will miss some from now on.
-            since = heard_until if before.destination else before.dropped_at
-            for _ in cut_holds(engine, since, Trust.NONE):
-                pass
+        if before:
+            self._cut_unheard(engine, before, set(before.topics) - set(topics), heard_until)
         known = {*before.former_states, *before.layout.published} if before else set()
         former = sorted(known - set(plan.model.published.names))
-        self._enter(name, Entry(engine.entities.layout, plan.destination, topics, 0.0, former))
+        layout = engine.entities.layout
+        self._enter(name, Entry(layout, plan.destination, topics, 0.0, former, _owners(plan)))
         return engine
+
+    def _cut_unheard(self, engine: Engine, before: Entry, dropped: set[str], until: float) -> None:
+        """Holds that have missed messages which the broker no longer has, or will from now on."""
+        only = None
+        if before.destination and not self._is_copy and dropped <= before.owners.keys():
+            only = [entity for topic in dropped for entity in before.owners[topic]]
+        if only != []:
+            since = until if before.destination else before.dropped_at
+            for _ in cut_holds(engine, since, Trust.NONE, only):
+                pass
 
     def _enter(self, name: str, entry: Entry) -> None:
         if entry != self.entries.get(name):
@@ -202,3 +210,12 @@ class Store:
             self.heard_until = heard_until
             writes.append(put("settings", "heard_until", heard_until))
         return writes
+
+
+def _owners(plan: Plan) -> dict[str, list[str]]:
+    fixed = [s for s in plan.inputs if len(s.template) == 1 and not s.is_gateway]
+    owners: dict[str, list[str]] = {}
+    for source in fixed:
+        owners.setdefault(source.pattern.text, []).append(source.template[0])
+    counts = Counter(source.pattern.text for source in plan.inputs)
+    return {topic: sorted(names) for topic, names in owners.items() if len(names) == counts[topic]}

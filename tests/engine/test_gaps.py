@@ -2,7 +2,9 @@
 
 import pytest
 
+from streamfilter.config import load_config
 from tests.support.models import ROOM, T0, Bench, plan, preset, shares
+from tests.support.processes import ROOT
 
 HOUR = 3600
 HALL = "zigbee2mqtt/hall"
@@ -146,3 +148,26 @@ def test_a_broker_that_kept_the_session_may_still_have_been_down(source, down_fo
     bench.send("in/e", {"t": T0, "motion": True})
     bench.outage(T0 + 10, T0 + 10 + down_for, broker_failed=True)
     assert bench.look("e", T0 + 3 * HOUR)["state"] == state
+
+
+@pytest.mark.parametrize("name", ["washer", "dishwasher"])
+def test_a_plug_that_returns_after_a_week_has_not_just_finished(name):
+    bench = Bench(preset(name))
+    for second in [*range(0, 3000, 10), *range(600_000, 604_000, 10)]:
+        bench.send("tele/a/SENSOR", {"ENERGY": {"Power": 2000 * (second < 2950)}}, T0 + second)
+        if second == 2990:
+            bench.send("tele/a/LWT", b"Offline", T0 + second)
+    assert bench.changes == ["washing", "unknown", "idle"]
+
+
+@pytest.mark.parametrize("seconds", [12, 120])
+def test_someone_who_is_shut_in_stays_through_a_brief_outage(seconds):
+    bench = Bench(load_config(ROOT / "config/flat.yaml").plan("rooms"))
+    door, motion = "zigbee2mqtt/Bathroom door", "zigbee2mqtt/Bathroom motion"
+    bench.send(door, {"contact": False}, qos=0)
+    bench.send(door, {"contact": True}, T0 + 10, qos=0)
+    for at, is_moving in ((11, False), (200, True), (290, False)):
+        bench.send(motion, {"occupancy": is_moving}, T0 + at, qos=0)
+    retained = [(door, {"contact": True}, True), (motion, {"occupancy": False}, True)]
+    bench.outage(T0 + 600, T0 + 600 + seconds, retained)
+    assert bench.look("bathroom", T0 + 4000)["state"] == "occupied"

@@ -180,3 +180,29 @@ def test_readings_from_before_a_correction_do_not_undo_it(step):
         "washing",
         T0 + 12,
     )
+
+
+def test_a_correction_does_not_keep_offline_after_the_reading_that_followed_it():
+    inputs = [
+        {"topic": "in/{entity}", "time": "t"},
+        {"topic": "up/{entity}", "availability": ["motion"]},
+    ]
+    bench = Bench(plan(ROOM, inputs))
+    bench.send("in/e", {"motion": False, "t": T0})
+    bench.send("up/e", b"offline", T0 + 100)
+    bench.send("streamfilter/f/e/set", b"occupied", T0 + 102)
+    bench.send("in/e", {"motion": True, "t": T0 + 98}, T0 + 105)
+    assert bench.look("e", T0 + 3000)["belief"]["occupied"] > 0.99
+
+
+def test_a_sensor_that_was_never_heard_does_not_keep_a_room_known():
+    model = ROOM | {"sensors": dict.fromkeys(["motion", "radar"], ROOM["sensors"]["motion"])}
+    inputs = [{"topic": "in/{entity}"}, {"topic": "up/{entity}", "availability": ["motion"]}]
+    bench = Bench(plan(model, inputs))
+    for entity, reading in (("bare", {"motion": True}), ("both", {"motion": True, "radar": True})):
+        bench.send(f"in/{entity}", reading)
+        bench.send(f"up/{entity}", b"offline", T0 + 1)
+    assert [bench.look(name, T0 + 2)["state"] for name in ("bare", "both")] == [
+        "unknown",
+        "occupied",
+    ]

@@ -112,3 +112,31 @@ def test_an_ignored_room_hides_no_change_of_the_same_moment(ignored):
         bench.send_all([(f"in/{room}", {"motion": motion}, False) for room in "abc"], T0 + at)
     bench.tick(T0 + 6000)
     assert bench.changes == ["home", "away"]
+
+
+def test_a_flat_whose_rooms_are_all_unknown_is_unknown_until_one_is_heard():
+    inputs = [{"topic": "in/{entity}"}, {"topic": "up/{entity}", "availability": ["motion"]}]
+    rooms = plan(ROOM, inputs, name="rooms")
+    bench = Bench(plan(HOME, [ANY | {"sensor": "someone"}]), feeders=[rooms])
+    for at, topic, payload in [
+        (0, "in/a", {"motion": True}),
+        (1, "in/b", {"motion": True}),
+        (20, "up/a", b"offline"),
+        (30, "up/b", b"offline"),
+        (9000, "streamfilter/rooms/a/reset", b""),
+    ]:
+        bench.send(topic, payload, T0 + at)
+    assert (bench.changes, bench.look("flat", T0 + 9999)["since"]) == (["home", "unknown"], T0 + 30)
+    bench.send("in/b", {"motion": True}, T0 + 10_000)
+    assert bench.changes == ["home", "unknown", "home"]
+
+
+@pytest.mark.parametrize("by_timer", [False, True])
+def test_a_forgotten_flat_hears_again_of_a_room_that_has_not_changed(by_timer):
+    bench = home()
+    bench.send("in/a", {"motion": True})
+    if by_timer:
+        bench.pipeline.forget("f", bench.engine.entities.living(), micros(T0 + 50))
+    else:
+        bench.send("streamfilter/f/flat/reset", b"", T0 + 50)
+    assert bench.states == ["home", "", "home"]

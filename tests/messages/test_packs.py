@@ -246,3 +246,22 @@ def test_a_relative_time_in_a_retained_message_is_no_stamp():
     pack = [{"n": "temp", "v": 1, "t": -50}]
     beliefs = [bench.send(f"in/{flag}", pack, retained=flag)[0] for flag in (False, True)]
     assert [belief["time"] for belief in beliefs] == [T0 - 50, T0]
+
+
+def relative(*values):
+    return [{"n": "temp", "v": v, "t": 5 * (i - len(values))} for i, v in enumerate(values)]
+
+
+def test_a_retained_pack_does_not_revive_a_dead_device():
+    bench = Bench(plan(MODEL, [{"topic": "in/{entity}", "format": "senml"}]))
+    bench.send("in/e", relative(8, 9))
+    bench.send("in/e", relative(8, 9), T0 + 90_000, retained=True)
+    assert bench.look("e", T0 + 90_001)["state"] == "unknown"
+
+
+def test_a_live_pack_follows_the_backlog_however_far_back_it_counts():
+    bench = Bench(plan(MODEL, [{"topic": "in/{entity}", "format": "senml"}]))
+    bench.send("in/e", relative(0))
+    bench.outage(T0 + 100, T0 + 3000, [("in/e", relative(9, 9), False)])
+    bench.send("in/e", relative(0), T0 + 3002)
+    assert bench.look("e", T0 + 3500)["state"] == "empty"

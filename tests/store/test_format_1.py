@@ -57,6 +57,7 @@ def test_sqlite(path, openings):
                 for entity, row in bench.engine.entities.rows.items():
                     view = views.entity(bench.filter, row, micros(T0 + int(at)), with_history=False)
                     assert_has(view, entities[entity])
+                    assert view["since"] is None or view["since"] > T0 - 86400
             then = [
                 b for t, text, at in EXPECTED["after"] for b in bench.send(t, text.encode(), at)
             ]

@@ -245,6 +245,17 @@ def test_a_hold_ends_when_its_topic_is_no_longer_listened_to(tmp_path, meanwhile
         assert kept.bench.look("e", T0 + 7200)["state"] == "empty"
 
 
+def test_renaming_one_rooms_topic_ends_only_its_own_holds(tmp_path):
+    def rooms(*topics):
+        return plan(ROOM, [{"topic": t, "entity": e} for t, e in zip(topics, "ab", strict=True)])
+
+    with closing(Kept(tmp_path / "store.db", rooms("a", "b"))) as kept:
+        kept.bench.send_all([(topic, {"motion": True}, False) for topic in "ab"])
+        kept.commit(T0 + 60)
+        kept.adopt(rooms("moved", "b"))
+        assert [kept.bench.look(e, T0 + 7200)["state"] for e in "ab"] == ["empty", "occupied"]
+
+
 def test_readings_from_the_future_are_kept_across_a_restart(tmp_path):
     for step in (0, 3600, 3600):
         with closing(Kept(tmp_path / "store.db", plan(UMBRELLA, STAMPED))) as kept:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamfilter.engine.events import Event, Readings
+from streamfilter.engine.events import ABSENT, Event, Readings
 
 
 class Problem(NamedTuple):
@@ -34,6 +34,16 @@ class Inbox:
                     (self.values, 8 * self.width),
                 ):
                     del packed[i * size : (i + 1) * size]
+
+    def keep_last_since(self, start: int) -> None:
+        """Of the undated events from that position on, only each sensor's last value is left."""
+        events = np.frombuffer(self.events, Event.dtype)
+        values = np.ndarray((len(events), self.width), buffer=self.values)
+        said: dict[str, Any] = {}
+        for i in start + np.flatnonzero(events["undated"][start:])[::-1]:
+            later = said.get(self.entities[i], False)
+            said[self.entities[i]] = later | (values[i] != ABSENT)
+            np.copyto(values[i], ABSENT, where=later)
 
     def take(self) -> tuple[Readings, list[str]]:
         """The readings so far and the topic of each."""

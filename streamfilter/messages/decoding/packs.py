@@ -40,7 +40,7 @@ class PackReader(Reader, ABC):
         arrival: float,
     ) -> None:
         inbox = self.inbox
-        self.matched, before = self.matched + 1, len(inbox.entities) + len(inbox.problems)
+        self.matched, first, problems = self.matched + 1, len(inbox.entities), len(inbox.problems)
         try:
             items = self.unpack(topic, entity, payload, arrival, retained or inbox.is_delayed)
         except Rejected as rejected:
@@ -64,8 +64,10 @@ class PackReader(Reader, ABC):
                 name, kind, stamp, values = found
                 stamp = own_stamp if stamp != stamp else stamp
                 self.add(topic, name, own_kind or kind, stamp, values, retained, assured, arrival)
-        if before == len(inbox.entities) + len(inbox.problems):
+        if first == len(inbox.entities) and problems == len(inbox.problems):
             self.ignore(topic, payload)
+        elif retained:  # it says what is so, and comes again with each connection
+            inbox.keep_last_since(first)
 
 
 def parsed(payload: bytes) -> Any:

@@ -1,7 +1,7 @@
 """SenML packs in JSON, by RFC 8428."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from streamfilter.messages.decoding.payloads import MAX_DEPTH, Rejected, check_l
 from streamfilter.messages.decoding.reader import Naming
 
 RELATIVE = 2**28  # a time under this many seconds counts from now
-VERSION = 10
+VERSION, MOST_DATED = 10, 100_000
 Seconds = Annotated[float, msgspec.Meta(ge=-1e12, le=1e12)]
 
 
@@ -45,6 +45,11 @@ def _split(name: str) -> tuple[str, str]:
 
 
 class SenmlReader(NamedReader):
+    @cached_property
+    def _dated(self) -> dict[Naming, float]:
+        """When an old pack without stamps came. What is sent next must not seem to precede it."""
+        return {}
+
     def unpack(
         self, topic: str, entity: Naming, payload: bytes, arrival: float, is_old: bool
     ) -> list[Item]:
@@ -70,10 +75,13 @@ class SenmlReader(NamedReader):
             if name in self.wanted and value is not None:
                 found.setdefault((base_time + record.t, device), {})[name] = value
         timed: list[tuple[float, Item]] = []
+        earliest = self._dated.pop(entity, 0.0)
         for (time, device), values in found.items():
-            moment = round(time * SECOND) + arrival * (time < RELATIVE)
-            # A time counted from now says nothing if it is not known when that was.
-            stamp = moment if time >= RELATIVE or (time and not is_old) else UNSTAMPED
+            moment = stamp = round(time * SECOND) + arrival * (time < RELATIVE)
+            if time < RELATIVE:  # counted from now, which says nothing in an old message
+                stamp = max(moment, earliest) if time and not is_old else UNSTAMPED
+                if is_old and len(self._dated) < MOST_DATED:
+                    self._dated[entity] = arrival
             timed.append((moment, (entity, values, {"bn": device.rstrip(":/.")}, stamp, None)))
         timed.sort(key=itemgetter(0))
         return [item for _, item in timed]
