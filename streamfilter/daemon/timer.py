@@ -55,7 +55,7 @@ class Timer:
         grace = min(active.plan.settings.forget_after / SECOND, FORGETTING_GRACE)
         since = self._session.hearing.caught_up_at
         if since and time.monotonic() >= since + grace and not self._session.is_backed_up:
-            expired = active.engine.expired(self._now())[:FORGOTTEN_A_TICK]
+            expired = active.expired(self._now())[:FORGOTTEN_A_TICK]
             if len(expired):
                 self._pipeline.forget(active.plan.name, expired, self._now())
                 self._on_dirty()

@@ -18,8 +18,8 @@ from streamfilter.messages.decoding.stamps import from_datetime, parse_stamp
 
 _SERIAL_DATES = 36526, 54789  # the years 2000 to 2050
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d([0-2]\d[0-5]\d(\d\d)?)?")  # no count of seconds
-_DASHED_TIME = re.compile(r"(?<=\d)[ T_](\d\d-\d\d(?:-\d\d)?)(?![\d-])")  # as in file names
-_NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?([-+]\d[\d:]*)(?: \(.*\))?$", re.IGNORECASE)
+_DASHED_TIME = re.compile(r"(?<=\d)[ T_](\d\d-\d\d(?:-\d\d)?)(?!\d)")  # as in file names
+_NAMED_OFFSET = re.compile(r"(?:GMT|UTC) ?([-+]\d[\d:]*)(?: \(.*\))?", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d),?(.*)")
 
 

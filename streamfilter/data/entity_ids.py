@@ -15,6 +15,7 @@ class Meaning(NamedTuple):
     room: str  # empty if all ids are of one
     sensor: str
     is_reversed: bool = False
+    is_named: bool = False  # an input names its device
 
     def read(self, state: Any) -> Any:
         return _OPPOSITES.get(word(state), state) if self.is_reversed else state
@@ -25,8 +26,13 @@ def meanings_of(
 ) -> dict[str, Meaning]:
     """With `is_open`, any id of a known room is a sensor."""
     known = {each: found for each in ids if (found := _meaning(each, sensors, inputs))}
-    rooms = {meaning.room for meaning in known.values()}
     named = {source.template[0] for source in inputs if len(source.template) == 1}
+    is_listed = all(len(source.template) == 1 for source in inputs)
+    if is_listed and any(meaning.is_named for meaning in known.values()):  # others are elsewhere
+        fed = {sensor for source in inputs for sensor in source.paths}
+        strangers = {each for each, m in known.items() if m.sensor in fed and m.room not in named}
+        ids, known = set(ids) - strangers, {each: known[each] for each in known.keys() - strangers}
+    rooms = {meaning.room for meaning in known.values()}
     repeats = max(Counter(meaning.sensor for meaning in known.values()).values(), default=0)
     if repeats <= 1 and len(rooms & named) <= 1:
         return {each: known.get(each, Meaning("", each))._replace(room="") for each in ids}
@@ -56,7 +62,7 @@ def _meaning(entity_id: str, sensors: Sequence[str], inputs: Sequence[Input]) ->
         )
     if name in of_devices:
         room, sensor = of_devices[name]
-        return Meaning(room, sensor, sensor in contacts)
+        return Meaning(room, sensor, sensor in contacts, is_named=True)
     for ending in sorted(endings, key=len, reverse=True):
         if ending in (name, entity_id.casefold()) or name.endswith(f"_{ending}"):
             room = name.removesuffix(ending).removesuffix("_current_").rstrip("_")

@@ -156,12 +156,14 @@ def _read(timing: Timing, lines: Lines, place: int, event: Event, values: Floats
         if timing.step and event.retained and holds[i].cut and value == cell.latest:
             holds[i].cut = False
             continue
-        cell.latest, cell.offline, cell.unreachable, line.offline = value, False, False, False
+        cell.latest, cell.offline, cell.unreachable = value, False, False
         has_value |= value == value
         if timing.step and value == value:
             urgent |= add_reading(timing.columns[i], holds[i], event, value, time)
         elif timing.step:
             holds[i].until = min(holds[i].until, time)
+    if line.offline:
+        line.offline = _is_offline(cells)
     if has_value:
         line.heard, line.interrupted, line.doubted = time, False, False
     return urgent
@@ -170,7 +172,6 @@ def _read(timing: Timing, lines: Lines, place: int, event: Event, values: Floats
 @kernel
 def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, values: Floats) -> None:
     line, cells, holds = lines.timelines[place], lines.cells[place], lines.holds[place]
-    any_lost = any_left = False
     for i in range(len(values)):
         if values[i] != ABSENT and (kind == Kind.GAP or kind == Kind.RESUME):
             if timing.step:
@@ -182,13 +183,20 @@ def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, valu
                 cells[i].offline = is_loss(kind)
             if timing.step and is_loss(kind):
                 holds[i].until = min(holds[i].until, line.newest)
-        is_lost = cells[i].offline or cells[i].unreachable
-        any_lost |= is_lost
-        any_left |= not (is_lost or math.isnan(cells[i].latest))
     if kind != Kind.GAP and kind != Kind.RESUME:
-        line.offline = any_lost and not any_left
+        line.offline = _is_offline(cells)
     if kind != Kind.ONLINE and kind != Kind.REACHABLE:
         line.interrupted = kind != Kind.RESUME
+
+
+@kernel
+def _is_offline(cells: Table[Cell]) -> bool:
+    any_lost = any_left = False
+    for cell in cells:
+        is_lost = cell.offline or cell.unreachable
+        any_lost |= is_lost
+        any_left |= not (is_lost or math.isnan(cell.latest))
+    return any_lost and not any_left
 
 
 @fused_kernel

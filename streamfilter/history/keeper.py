@@ -41,8 +41,12 @@ class Chronicle:
         self.outages: list[tuple[float, float]] = []
         self._drawn: dict[str, NDArray[Any]] = {}  # the last belief that silence led to
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.kept) >= self._room
+
     def may_keep_any(self, names: Iterable[str]) -> bool:
-        return len(self.kept) < self._room or not self.kept.isdisjoint(names)
+        return not self.is_full or not self.kept.isdisjoint(names)
 
     def take(self, now: float) -> tuple[list[str], NDArray[Any]]:
         waiting, self.waiting = self.waiting, []
@@ -70,9 +74,9 @@ class Chronicle:
     def _events(self, updates: Updates) -> tuple[list[str], NDArray[Any]]:
         names, events, values = updates.readings
         counts = updates.outcomes == Outcome.APPLIED
-        if len(self.kept) < self._room:
+        if not self.is_full:
             for name in compress(names, counts.tolist()):
-                if len(self.kept) < self._room:
+                if not self.is_full:
                     self.kept.add(name)
         chosen = np.flatnonzero(counts & np.fromiter(map(self.kept.__contains__, names), np.bool_))
         own: Any = events[chosen]
@@ -139,9 +143,10 @@ class Keeper:
         self._chronicles: dict[str, Chronicle] = {}
         self._read_entities = read_entities
         self._steps: list[Step] = []
+        self._may_have_room = False  # pruning may have taken all that some entities had
         # An earlier run may have left some to sort.
         self._rows, self._bytes, self._oldest = RECENT_ROWS, 0, -math.inf
-        self._pruned_at = -math.inf
+        self._pruned_at = self._counted_at = -math.inf
 
     def adopt(self, limits: Limits | None, engines: dict[str, Engine], now: float) -> None:
         self._steps, before, self.limits = self.added(now), self._chronicles, limits
@@ -177,12 +182,17 @@ class Keeper:
             steps.append(partial(tables.sort_recent, now))
             self._rows, self._bytes, self._oldest, self._pruned_at = 0, 0, math.inf, -math.inf
         if abs(now - self._pruned_at) > patience:
+            self._may_have_room = abs(now - self._counted_at) > patience
             steps.append(partial(tables.prune, limits, now))
             self._pruned_at = now
         return steps
 
     def added(self, now: float) -> list[Step]:
         steps, self._steps = self._steps, []
+        if self._may_have_room:  # that was a commit, so the store has everything
+            self._may_have_room, self._counted_at = False, now
+            for name, chronicle in self._chronicles.items():
+                chronicle.kept = self._read_entities(name) if chronicle.is_full else chronicle.kept
         for name, chronicle in self._chronicles.items():
             if (chronicle.waiting or chronicle.outages) and (taken := chronicle.take(now))[0]:
                 content = pack(chronicle.key, *taken, squeeze=False)

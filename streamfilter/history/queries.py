@@ -89,17 +89,18 @@ def rows(parts: Iterable[Entries], model: Hmm, since: float) -> list[tuple[float
     spans = []
     for form, table in joined(parts):
         states = _as_named_now(form.states, model.published)
+        renamed = dict(zip(form.states, states, strict=True))
         labels = table[table["kind"] == Note.LABEL][["time", "length", "state"]].tolist()
         spans += [(start, start + length, states[state]) for start, length, state in labels]
         events = table[(table["kind"] < Note.CHANGE) & (table["time"] >= since)]
         for time, kind, undated, state, *_, values in events.tolist():
-            row = _shown(form.columns, values, model)
+            row = _shown(form.columns, values, model, renamed)
             if kind == Kind.SET and states[state] in model.published:
                 row["_event"] = f"set {states[state]}"
             elif kind not in (Kind.READING, Kind.SET) or undated:
                 row["_event"] = "retained" if kind == Kind.READING else Kind(kind).name.lower()
             found.append((time, row))
-    spans = [span for span in spans if span[1] >= since]
+    spans = [(max(start, since), end, state) for start, end, state in spans if end >= since]
     if gone := Counter(state for *_, state in spans if state not in model.published):
         lost = ", ".join(f"{count} of {state!r}" for state, count in gone.items())
         log.warning("leaving out labels of states that the model no longer has: %s", lost)
@@ -115,7 +116,9 @@ def _as_named_now(states: list[str], published: Vocabulary) -> list[str]:
     return [renamed.get(name, name) for name in states]
 
 
-def _shown(columns: list[Meaning], values: Floats, model: Hmm) -> dict[str, Any]:
+def _shown(
+    columns: list[Meaning], values: Floats, model: Hmm, renamed: dict[str, str]
+) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for column, value in zip(columns, values.tolist(), strict=True):
         channel = model.channels.get(column.channel)
@@ -124,7 +127,8 @@ def _shown(columns: list[Meaning], values: Floats, model: Hmm) -> dict[str, Any]
         if value != value:
             row[column.channel] = None
         elif column.part:
-            row.setdefault(column.channel, {})[column.part] = value
+            if (state := renamed[column.part]) in model.published:
+                row.setdefault(column.channel, {})[state] = value
         elif list(channel.sensor.words) == column.words:
             row[column.channel] = channel.sensor.show(np.array([value]))
         else:
@@ -145,7 +149,7 @@ def _labelled(
     if is_timed:  # a span needs rows at its ends, and one just after it that has no label
         taken = {time for time, _ in rows}
         ends = sorted({time for start, end, _ in spans for time in (start, end, end + 1)} - taken)
-        reached = np.maximum.accumulate([time for time, _ in rows] or [0.0])
+        reached = np.maximum.accumulate(np.array([time for time, _ in rows]))
         for time, place in reversed(list(zip(ends, np.searchsorted(reached, ends), strict=True))):
             rows.insert(place, (time, {}))
     counted = [(time, row) for time, row in rows if is_timed or "_event" not in row]

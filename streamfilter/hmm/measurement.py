@@ -17,6 +17,7 @@ from streamfilter.hmm.values import (
     LARGEST,
     MISSING,
     MISSING_WORDS,
+    WITH_UNIT,
     BadValue,
     number,
     word,
@@ -99,6 +100,12 @@ class Measurement:
         is_listed = not isinstance(value, dict | list) and word(value) in self._missing
         if is_listed or (self.range and not self.range[0] <= number(value) <= self.range[1]):
             return parse(None)
+        if (
+            isinstance(value, str)
+            and WITH_UNIT.fullmatch(value.strip())
+            and self.native is JsonNumber
+        ):
+            return self._if_meant(parse, number(value))
         return parse(value)
 
     def channel(self, name: str, column: int, evidence: int) -> Channel:

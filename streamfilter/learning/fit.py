@@ -14,7 +14,7 @@ from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.model import Hmm
-from streamfilter.learning.adjusting import adjust
+from streamfilter.learning.adjusting import MANY, adjust
 from streamfilter.learning.appliance import with_own_times, with_standby, working_state
 from streamfilter.learning.baselines import normal_model
 from streamfilter.learning.choosing import Choice, choose
@@ -91,7 +91,9 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     arranged = arrange(start, data.rules, rows, for_learning=not (request.wear or request.normal))
     steps = arranged.sequences
 
-    working = working_state(start) if rows.labels is None else None
+    # A few corrections do not show where loads begin and end.
+    finds_loads = steps.labels is None or (request.stages and (steps.labels >= 0).mean() < MANY)
+    working = working_state(start) if finds_loads else None
     if working is not None:
         start = with_standby(start, arranged, rows.entities)
         start, loads = with_own_times(start, steps, working)

@@ -14,9 +14,8 @@ from streamfilter.engine.settings import Settings
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.inference import Sequences, filtered, smoothed
 from streamfilter.hmm.jit import Flags, Floats, Ints
-from streamfilter.hmm.measurement import MeasurementSpec
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.base import Sensor
+from streamfilter.hmm.sensors.base import Sensor, SensorSpec
 from streamfilter.hmm.sensors.categorical import Categorical
 from streamfilter.learning.appliance import in_loads, with_finer_bins
 from streamfilter.learning.branches import estimated, learn_branch
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 
 MOST_IN_A_BRANCH, MOST_IN_ALL, MOST_FALSE = 160, 400, 10
 ROUND_STEPS = (10, 20, 30, 60, 90, 120, 150, 180, 300, 600, 900, 1800, 3600)  # seconds
-_UNLEARNED = MeasurementSpec.__struct_fields__
+_UNLEARNED = SensorSpec.__struct_fields__
 MOST_TRIED = 100  # stays of each fold
 LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a plug
 
@@ -66,6 +65,8 @@ def without_stages(model: Hmm, state: str | None) -> Hmm:
     log.info("START has stages already, so beginning with the model under its `staged_from`")
     with at("staged_from"):
         earlier = Hmm.from_document(model.staged_from)
+        if added := model.channels.keys() - earlier.channels.keys():
+            raise UserError(f"lacks {min(added)!r}, which the model now has; add it here too")
         specs = {sensor.name: sensor.spec for sensor in model.sensors}
         sensors = tuple(
             sensor.replace(**{key: getattr(specs[sensor.name], key) for key in _UNLEARNED})

@@ -56,9 +56,9 @@ class Feed:
             before = len(self._target.inbox.entities)
             self._readers[reader].read(topic, naming, payload, is_repeat, True, time)
             if payload == UNKNOWN_STATE.encode() and len(self._target.inbox.entities) > before:
-                self._go_offline(self._readers[reader], topic, time)
+                self._go_offline(self._readers[reader], topic, time, is_repeat)
 
-    def _go_offline(self, reader: Reader, topic: str, time: float) -> None:
+    def _go_offline(self, reader: Reader, topic: str, time: float, is_repeat: bool) -> None:
         """The sensor that has just been told `unknown`, unless it has a meaning for that word."""
         inbox, entities = self._target.inbox, self._target.engine.entities
         entity, packed = inbox.entities[-1], bytes(inbox.values[-8 * inbox.width :])
@@ -69,7 +69,9 @@ class Feed:
             row is not None
             and entities.arrays["cells"]["offline"][row, HEAD, np.isnan(values)].all()
         )
-        if was_offline and inbox.entities.count(entity) == 1:  # hearing of it would revive it
+        if (
+            was_offline and not is_repeat and inbox.entities.count(entity) == 1
+        ):  # hearing of it would revive it
             inbox.keep_since(len(inbox.entities) - 1, None)
         else:
             reader.add(topic, entity, Kind.OFFLINE, UNSTAMPED, packed, False, True, time)

@@ -106,6 +106,7 @@ class Filter:
         self.downtime = 0.0
         self.former_states: list[str] = []
         self._has_gateway = any(source.is_gateway for source in plan.inputs)
+        self.is_fed = any(source.upstream for source in plan.inputs)
         engine.is_live = True
         self.batch_size = min(engine.batch_size, BYTES_AT_ONCE // self.encoder.template.longest + 1)
 
@@ -206,6 +207,13 @@ class Filter:
             self._publish(updates, Cause.MESSAGE)
             span = (float(updates.reports.summaries["time"][0]),) * 2
         self._send(Outputs(self.destination, labels=[Label(command.entity, state, *span)]))
+
+    def expired(self, now: float) -> Ints:
+        """Another filter speaks only of changes, so what it feeds is not gone while it is known."""
+        rows = self.engine.expired(now)
+        return (
+            self.overview.in_state(rows, self.states.index(UNKNOWN_STATE)) if self.is_fed else rows
+        )
 
     def forget(self, rows: Ints) -> None:
         names = self.engine.entities.names_of(rows)

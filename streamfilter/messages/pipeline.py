@@ -17,7 +17,7 @@ from streamfilter.messages.early import EarlyReadings
 from streamfilter.messages.feeds import Feed, Feeder
 from streamfilter.messages.filter import Filter, Outputs, Sink
 from streamfilter.messages.plan import Plan
-from streamfilter.messages.router import Messages, Router
+from streamfilter.messages.router import Command, Messages, Router
 
 VALUES_AT_ONCE = 2**24  # that decoding may leave in the inboxes
 BLINK = 10 * SECOND  # a broker that is out of reach for longer may have been so for the devices too
@@ -76,10 +76,7 @@ class Pipeline:
                 part = Messages._make(column[start : start + size] for column in messages)
             for command in self.router.decode(part, arrival):
                 self.update()
-                self.filters[command.filter].obey(command, arrival)
-                self._feed()
-                if command.verb == "reset":
-                    self._feed_afresh(command.filter)
+                self._obey(command, arrival)
             self.update()
             self.router.trim(sum(len(active.engine.entities) for active in self.filters.values()))
 
@@ -93,12 +90,14 @@ class Pipeline:
         self._bring_up_feeders(now)
         self.filters[name].forget(rows)
         self._feed()
-        self._feed_afresh(name)
 
-    def _feed_afresh(self, name: str) -> None:
-        """An entity that was forgotten would otherwise hear only of what changes from now on."""
-        if any(source.upstream for source in self.filters[name].plan.inputs):
-            self._repeat_states(min(self._now, self.deaf_since))
+    def _obey(self, command: Command, now: float) -> None:
+        active = self.filters[command.filter]
+        population = len(active.engine.entities)
+        active.obey(command, now)
+        self._feed()
+        if active.is_fed and len(active.engine.entities) < population:
+            self._repeat_states(min(now, self.deaf_since))  # or it would hear only of changes
 
     def update(self) -> None:
         """Apply what the router has left in the inboxes."""

@@ -104,7 +104,8 @@ def application(monitor: Monitor, hosts: Collection[str], guard: Guard) -> web.A
         read = partial(
             views.past, monitor.store, name, entity, since, only_changes=leaf == "changes"
         )
-        if not (found := await asyncio.to_thread(read)) and not is_known:
+        found, has_history = await asyncio.to_thread(read)
+        if not (has_history or is_known):
             raise web.HTTPNotFound(text="no such entity\n")
         return _json(found)
 

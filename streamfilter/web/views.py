@@ -89,12 +89,15 @@ def _heard(active: Filter, rows: Ints) -> list[float]:
     )
 
 
-def past(store: Path, name: str, entity: str, since: float, *, only_changes: bool) -> Any:
-    """It reads the store, so call it on another thread."""
+def past(
+    store: Path, name: str, entity: str, since: float, *, only_changes: bool
+) -> tuple[Any, bool]:
+    """And whether it has any history. It reads the store, so call it on another thread."""
     with history_in(store) as connection:
         parts = list(tables.read(connection, name, entity, since))
-        parts += () if only_changes else tables.read(connection, name, EVERYONE, since)
-    return (queries.changes if only_changes else queries.course)(parts, entity, since)
+        outages = [] if only_changes else list(tables.read(connection, name, EVERYONE, since))
+    query = queries.changes if only_changes else queries.course
+    return query(parts + outages, entity, since), bool(parts)
 
 
 def entity(active: Filter, row: int, now: float, *, with_history: bool) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from datetime import datetime
 
 import pytest
 
@@ -121,3 +122,36 @@ def test_check_live_hears_topics_that_a_wildcard_leaves_out(broker, client, tmp_
     (tmp_path / "c.yaml").write_text(json.dumps(config(broker.url, None, ROOM, inputs)))
     client.send("$dev/e", {"motion": True}, retain=True)
     assert "1 matched" in cli("check", tmp_path / "c.yaml", "--live", "--duration", "1s").stdout
+
+
+def test_an_entity_whose_history_has_gone_makes_room(broker, client, launch):
+    limits = {"history": {"keep": "1s", "max_entities": 1}}
+    daemon = launch(config(broker.url, None, UMBRELLA, INPUTS) | limits)
+    client.send("in/first", {"umbrella": True})
+    client.belief("f/first")
+    assert not daemon.api("/f/nobody/course")
+
+    def is_kept():
+        client.send("in/second", {"umbrella": True})
+        return (daemon.api("/f/second/course") or {}).get("readings")
+
+    eventually(is_kept)
+
+
+def test_an_export_has_its_span_in_order_and_scores_by_todays_names(
+    broker, client, launch, tmp_path
+):
+    model = ROOM | {"sensors": {"guess": {"type": "scores"}}}
+    daemon, now = launch(config(broker.url, None, model, INPUTS)), time.time()
+    for entity in "ab":
+        client.send(f"in/{entity}", {"guess": {"empty": 0.25, "occupied": 0.75}})
+    client.send("streamfilter/f/a/set", {"state": "empty", "from": now - 7200, "to": now - 60})
+    client.belief("f/b")
+    eventually(lambda: daemon.api("/f/a/course")["marks"])
+    renamed = json.loads(json.dumps(model).replace("occupied", "busy"))
+    daemon.configure(config(broker.url, None, renamed, INPUTS))
+    cli("export", daemon.path, "-o", tmp_path / "past.jsonl", "--since", "10m")
+    *span, _, last = json_lines((tmp_path / "past.jsonl").read_text())
+    assert [row.get("label") for row in span] == ["empty", "empty", None]
+    assert datetime.fromisoformat(span[0]["time"]).timestamp() >= now - 600
+    assert last["guess"] == {"empty": 0.25, "busy": 0.75}

@@ -161,6 +161,8 @@ def test_a_plot_of_one_entity_and_a_range_of_dates(run, expected):
         "2026-10-24 12-30-00",
         "2026-10-24_12-30",
         "202610241230",
+        "Sat Oct 24 14:30:00 GMT+02:00 2026",
+        "2026-10-24T07-30-00-0500",
     ],
 )
 def test_a_time_that_libraries_misread(run, expected, spelling):
@@ -205,6 +207,8 @@ def test_a_flats_history_has_its_rooms_and_shut_doors(run, ids):
                 {"time": time, "entity": room, sensor: (state == "on") != (sensor == "door")}
             )
             history.append((f"binary_sensor.{ids[device]}", state, time))
+    if ids[0].endswith("occupancy"):  # the other filter's
+        history.append(("binary_sensor.bedroom_door_contact", "off", time))
     pd.DataFrame(clean).to_csv("clean.csv", index=False)
     pd.DataFrame(history, columns=["entity_id", "state", "last_changed"]).to_csv(
         "ha.csv", index=False

@@ -202,6 +202,7 @@ def test_a_sensor_that_was_never_heard_does_not_keep_a_room_known():
     for entity, reading in (("bare", {"motion": True}), ("both", {"motion": True, "radar": True})):
         bench.send(f"in/{entity}", reading)
         bench.send(f"up/{entity}", b"offline", T0 + 1)
+    bench.send("in/bare", {"radar": None}, T0 + 1)
     assert [bench.look(name, T0 + 2)["state"] for name in ("bare", "both")] == [
         "unknown",
         "occupied",

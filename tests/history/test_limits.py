@@ -1,4 +1,5 @@
 import sqlite3
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,10 @@ def forty_days(limits):
     """Three entities, with a label on the first one's first day."""
     connection, random = sqlite3.connect(":memory:"), np.random.default_rng(0)
     tables.create(connection)
-    bench, keeper = Bench(plan(random_gaussian(2, random))), Keeper(lambda name: set())
+    bench, keeper = (
+        Bench(plan(random_gaussian(2, random))),
+        Keeper(partial(tables.entities_of, connection)),
+    )
     bench.pipeline._send = keeper.note
     keeper.adopt(limits, {"f": bench.engine}, micros(T0))
     for hour in range(0, 40 * 24, 2):

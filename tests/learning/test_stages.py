@@ -280,3 +280,20 @@ def test_fitting_again_keeps_what_was_changed_meanwhile(cycles):
         cycles, model=Model(edited), stages="wash", label="truth", sensors=["power"]
     )
     assert {name: s["hold"] for name, s in again.to_dict()["sensors"].items()} == {"power": "2h"}
+
+
+def test_fitting_again_refuses_a_sensor_that_it_would_lose(cycles):
+    edited = Model.learn(cycles, model=Model(CYCLE), stages="wash", label="truth").to_dict()
+    edited["sensors"]["watts"] = edited["sensors"].pop("power")
+    with pytest.raises(ValueError, match="staged_from: lacks 'watts'"):
+        Model.learn(cycles.rename(columns={"power": "watts"}), model=Model(edited), stages="wash")
+
+
+def test_a_correction_far_from_any_load_changes_no_stage():
+    table = pd.DataFrame(table_of(*power(DISHES, DISHES, DISHES)))
+    table["label"] = np.where(table.index == 100, "idle", "")
+    start = Model.load(ROOT / "config/dishwasher.yaml")
+    plain, corrected = (
+        Model.learn(table, model=start, stages="washing", label=name) for name in (None, "label")
+    )
+    assert corrected.to_dict() == plain.to_dict()

@@ -131,12 +131,16 @@ def test_a_flat_whose_rooms_are_all_unknown_is_unknown_until_one_is_heard():
     assert bench.changes == ["home", "unknown", "home"]
 
 
-@pytest.mark.parametrize("by_timer", [False, True])
-def test_a_forgotten_flat_hears_again_of_a_room_that_has_not_changed(by_timer):
+def test_a_flat_that_is_reset_hears_again_of_a_room_that_has_not_changed():
     bench = home()
     bench.send("in/a", {"motion": True})
-    if by_timer:
-        bench.pipeline.forget("f", bench.engine.entities.living(), micros(T0 + 50))
-    else:
-        bench.send("streamfilter/f/flat/reset", b"", T0 + 50)
+    bench.send("streamfilter/f/flat/reset", b"", T0 + 50)
     assert bench.states == ["home", "", "home"]
+
+
+def test_a_flat_is_not_forgotten_while_a_room_is_known():
+    bench = Bench(plan(HOME, [ANY | {"sensor": "someone"}], forget_after="1m"), feeders=[ROOMS])
+    bench.send("in/a", {"motion": True})
+    assert len(bench.filter.expired(micros(T0 + 600))) == 0
+    bench.send("streamfilter/rooms/a/reset", b"", T0 + 600)
+    assert len(bench.filter.expired(micros(T0 + 700))) == 1

@@ -265,3 +265,32 @@ def test_a_live_pack_follows_the_backlog_however_far_back_it_counts():
     bench.outage(T0 + 100, T0 + 3000, [("in/e", relative(9, 9), False)])
     bench.send("in/e", relative(0), T0 + 3002)
     assert bench.look("e", T0 + 3500)["state"] == "empty"
+
+
+def spark_bench(**keys):
+    return Bench(plan(MODEL | {"sensors": {"temp": LEVEL | keys}}, [SPARK]))
+
+
+@pytest.mark.parametrize(
+    ("sent", "value"), [(99.9, "99.9"), (-999.9, "nan"), (2**-13, str(2**-13))]
+)
+def test_a_float_is_the_number_that_was_typed(sent, value):
+    bench = spark_bench(range=[-1000, 99.9], missing_values=[-999.9])
+    metrics = metric(0, T0 - 1, kind=spark.DataType.FLOAT), metric(sent, kind=spark.DataType.FLOAT)
+    for each, kind in zip(metrics, ("DBIRTH", "DDATA"), strict=True):
+        bench.send(f"spBv1.0/plant/{kind}/line/press", birth(each, time=T0 - 1))
+    assert str(bench.engine.latest_values(0)[0]) == value
+
+
+def test_a_births_historical_value_is_not_its_present_one():
+    bench = spark_bench()
+    old = metric(90, T0 - 60, is_historical=True)
+    bench.send("spBv1.0/plant/DBIRTH/line/press", birth(metric(20), old))
+    assert bench.engine.latest_values(0) == [20]
+
+
+def test_a_missing_value_may_come_with_its_unit():
+    bench = Bench(plan(MODEL | {"sensors": {"temp": LEVEL | {"missing_values": [85]}}}))
+    for text, value in (("21 °C", "21.0"), ("85 °C", "nan")):
+        bench.send("in/e", {"temp": text})
+        assert str(bench.engine.latest_values(0)[0]) == value

@@ -1,5 +1,6 @@
 """Sparkplug B: births name the metrics, data has their values, and deaths are availability."""
 
+import struct
 from collections.abc import Callable, Iterable
 from sys import intern
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from streamfilter.messages.decoding.sparkplug_schema import BOOLEAN, SIGNED_BITS
 
 TYPES = {"NBIRTH", "NDATA", "NDEATH", "DBIRTH", "DDATA", "DDEATH"}
 BETWEEN_REQUESTS = MINUTE
+_pack_single = struct.Struct("f").pack
 _UNBORN = Birth({}, {}, None)
 
 
@@ -84,13 +86,14 @@ class SparkplugReader(NamedReader):
                 unknown = metric.alias
             elif name in wanted:
                 value = None
-                if not metric.is_null:  # most are floats, and asking which field is set is slow
-                    value = metric.double_value or metric.float_value or _value(metric)
+                if not metric.is_null:  # asking which field is set is slow
+                    value = metric.double_value or _as_typed(metric.float_value) or _value(metric)
                 if type(value) is int and (
                     bits := SIGNED_BITS.get(metric.datatype or birth.types.get(name, 0))
                 ):
                     value = (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
-                time = max(metric.timestamp, sent) if is_birth else metric.timestamp or sent
+                is_current = is_birth and not metric.is_historical
+                time = max(metric.timestamp, sent) if is_current else metric.timestamp or sent
                 found.setdefault(time, {})[name] = value
         return found, unknown
 
@@ -112,6 +115,14 @@ class SparkplugReader(NamedReader):
             self.births.requests.append(
                 (f"spBv1.0/{group}/NCMD/{node}", request.SerializeToString())
             )
+
+
+def _as_typed(single: float) -> float:
+    """A Float of 99.9 comes as 99.9000015, which a range or a list of values would not match."""
+    if single.is_integer():
+        return single
+    short = float(f"{single:.7g}")
+    return short if _pack_single(short) == _pack_single(single) else single
 
 
 def _value(metric: Any) -> Any:

@@ -9,6 +9,7 @@ _METRIC = {
     "alias": (2, "UINT64"),
     "timestamp": (3, "UINT64"),
     "datatype": (4, "UINT32"),
+    "is_historical": (5, "BOOL"),
     "is_null": (7, "BOOL"),
 }
 _VALUES = {
