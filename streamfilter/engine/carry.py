@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamfilter.engine.carry_beliefs import carry_beliefs
+from streamfilter.engine.cells import Cell, are_lost
 from streamfilter.engine.context import Memory
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.entities import Entities
@@ -14,7 +15,6 @@ from streamfilter.engine.holds import Hold
 from streamfilter.engine.layout import Meaning, layout_of
 from streamfilter.engine.runs import HEAD
 from streamfilter.engine.settings import Settings
-from streamfilter.engine.timeline import Cell, are_lost
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.values import word

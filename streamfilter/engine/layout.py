@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamfilter.engine.cells import Cell
 from streamfilter.engine.context import Memory
 from streamfilter.engine.events import Event
 from streamfilter.engine.holds import Hold
@@ -15,7 +16,7 @@ from streamfilter.engine.records import Record
 from streamfilter.engine.settings import Settings
 from streamfilter.engine.switching import Track
 from streamfilter.engine.telling import Told
-from streamfilter.engine.timeline import Cell, Timeline
+from streamfilter.engine.timeline import Timeline
 from streamfilter.hmm.model import Hmm
 
 # The arrays whose items are records. All others hold float64.

@@ -3,11 +3,12 @@
 import math
 
 from streamfilter.durations import MINUTE
+from streamfilter.engine.cells import Cell, is_loss, is_of_gateway
 from streamfilter.engine.events import ABSENT, Event, Kind, Outcome
 from streamfilter.engine.holds import Reducer
 from streamfilter.engine.pending import Pool, Queue, last_node_by
 from streamfilter.engine.records import Table
-from streamfilter.engine.timeline import Cell, Lines, Timing, is_loss, is_of_gateway
+from streamfilter.engine.timeline import Lines, Timing
 from streamfilter.hmm.jit import Floats, fused_kernel, kernel
 
 MAX_AHEAD = 5 * MINUTE

@@ -4,16 +4,17 @@ Functions that return a bool stop when the buffer of runs is full, and go on whe
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamfilter.engine import signals
+from streamfilter.engine.cells import Cell, is_loss, is_of_gateway, is_offline
 from streamfilter.engine.context import Context, Memory
 from streamfilter.engine.events import ABSENT, Event, Kind
 from streamfilter.engine.holds import Column, Hold, Reducer, add_reading, with_hold
 from streamfilter.engine.records import Int8, Record, Table
 from streamfilter.engine.runs import Operation, Run, Runs, add_run, is_full, latest_evidence
 from streamfilter.engine.settings import Settings
-from streamfilter.hmm.jit import Flags, Floats, fused_kernel, inlined, kernel
+from streamfilter.hmm.jit import Floats, fused_kernel, inlined, kernel
 from streamfilter.hmm.model import Hmm
 
 
@@ -22,24 +23,10 @@ class Timeline(Record):
     newest: float  # the time that it has reached
     heard: float  # the time of the latest reading with a value
     spoke: bool  # an event fell in the open step
-    offline: bool  # a column is, or is unreachable; and so is every other that has a value
+    offline: bool
     interrupted: bool  # a gap, or a sensor going offline, came after the latest value
     doubted: bool  # a change of model took its state away, and no value has come since
     rule: Int8  # without `step`: that moved into the last step
-
-
-class Cell(Record):
-    """An input column."""
-
-    latest: float = math.nan
-    offline: bool
-    unreachable: bool
-
-
-def are_lost(cells: Any) -> Flags:
-    """By the device's word, or by its gateway's."""
-    lost: Flags = cells["offline"] | cells["unreachable"]
-    return lost
 
 
 class Lines(NamedTuple):
@@ -163,7 +150,7 @@ def _read(timing: Timing, lines: Lines, place: int, event: Event, values: Floats
         elif timing.step:
             holds[i].until = min(holds[i].until, time)
     if line.offline:
-        line.offline = _is_offline(cells)
+        line.offline = is_offline(cells)
     if has_value:
         line.heard, line.interrupted, line.doubted = time, False, False
     return urgent
@@ -184,29 +171,9 @@ def _note_availability(timing: Timing, lines: Lines, place: int, kind: int, valu
             if timing.step and is_loss(kind):
                 holds[i].until = min(holds[i].until, line.newest)
     if kind != Kind.GAP and kind != Kind.RESUME:
-        line.offline = _is_offline(cells)
+        line.offline = is_offline(cells)
     if kind != Kind.ONLINE and kind != Kind.REACHABLE:
         line.interrupted = kind != Kind.RESUME
-
-
-@kernel
-def _is_offline(cells: Table[Cell]) -> bool:
-    any_lost = any_left = False
-    for cell in cells:
-        is_lost = cell.offline or cell.unreachable
-        any_lost |= is_lost
-        any_left |= not (is_lost or math.isnan(cell.latest))
-    return any_lost and not any_left
-
-
-@fused_kernel
-def is_of_gateway(kind: int) -> bool:
-    return kind == Kind.UNREACHABLE or kind == Kind.REACHABLE
-
-
-@fused_kernel
-def is_loss(kind: int) -> bool:
-    return kind == Kind.OFFLINE or kind == Kind.UNREACHABLE
 
 
 @kernel

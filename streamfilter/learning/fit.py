@@ -23,7 +23,8 @@ from streamfilter.learning.guessing import blank_model, with_holds
 from streamfilter.learning.model_file import rounded, with_digits
 from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
-from streamfilter.learning.stages import with_stages, without_stages
+from streamfilter.learning.restaging import without_stages
+from streamfilter.learning.stages import with_stages
 from streamfilter.learning.time_left import Errors
 from streamfilter.learning.unlabelled import learn_states
 from streamfilter.learning.wear import learn_wear, wear_model

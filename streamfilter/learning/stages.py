@@ -9,29 +9,27 @@ from functools import partial
 import numpy as np
 
 from streamfilter.data.source import Rows
-from streamfilter.durations import MINUTE, SECOND, format_duration
+from streamfilter.durations import MINUTE
 from streamfilter.engine.settings import Settings
-from streamfilter.errors import UserError, at
-from streamfilter.hmm.inference import Sequences, filtered, smoothed
-from streamfilter.hmm.jit import Flags, Floats, Ints
+from streamfilter.errors import UserError
+from streamfilter.hmm.inference import Sequences, filtered
+from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.base import Sensor, SensorSpec
+from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.learning.appliance import in_loads, with_finer_bins
+from streamfilter.learning.appliance import with_finer_bins
 from streamfilter.learning.branches import estimated, learn_branch
-from streamfilter.learning.episodes import decoded, kinds_by_length, stretches
+from streamfilter.learning.episodes import kinds_by_length
 from streamfilter.learning.phases import with_loose_phases
 from streamfilter.learning.staged_model import StagedModel
+from streamfilter.learning.stays import MOST_IN_A_BRANCH, MOST_IN_ALL, find_stays, total_length
 from streamfilter.learning.surroundings import NEAR, surroundings_of
 from streamfilter.learning.time_left import FOLDS, Countdown, Errors, scored_steps, timer
 from streamfilter.offline.explain_context import span
-from streamfilter.offline.steps import Steps, arrange
 
 log = logging.getLogger(__name__)
 
-MOST_IN_A_BRANCH, MOST_IN_ALL, MOST_FALSE = 160, 400, 10
-ROUND_STEPS = (10, 20, 30, 60, 90, 120, 150, 180, 300, 600, 900, 1800, 3600)  # seconds
-_UNLEARNED = SensorSpec.__struct_fields__
+MOST_FALSE = 10  # steps of a false start
 MOST_TRIED = 100  # stays of each fold
 LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a plug
 
@@ -40,50 +38,13 @@ def with_stages(
     start: Hmm, state: int, settings: Settings, rows: Rows, *, is_load: bool
 ) -> tuple[Hmm, Sequences, Errors | None]:
     """Also returns the data in the new model's steps and, with enough stays, its errors."""
-    name = start.published.names[state]
     if len(start.published) == 1 or any(len(sensor.parameters()) == 0 for sensor in start.sensors):
         raise UserError("needs a model with another state, and with sensors that can be learned")
-    steps = arrange(start, settings, rows, for_learning=True)
-    is_inside = (in_loads if is_load else decoded)(start, steps.sequences, state)
-    ratio = _steps_in_one(start, _stays(is_inside, steps.sequences, name), settings)
+    ratio, data, stays = find_stays(start, state, settings, rows, is_load=is_load)
     coarse = replace(start, step=start.step * ratio)
-    others = start.by_group(smoothed(start, steps.sequences).beliefs)
-    others[:, state] = -1
-    labels = np.where(is_inside, state, others.argmax(axis=1))
-    labelled = rows._replace(labels=labels[_lasting_steps(steps)])
-    data = arrange(coarse, settings, labelled, for_learning=True, quiet=True).sequences
-    stays = _stays(np.array(data.labels) == state, data, name)
     learn = partial(_learned, coarse, ratio, state, data)
     errors = _held_out_errors(learn, data, stays, state) if len(stays) >= FOLDS else None
     return learn(stays, logging.INFO), data._replace(labels=None), errors
-
-
-def without_stages(model: Hmm, state: str | None) -> Hmm:
-    """As it was before that state had any, but reading its sensors as it does now."""
-    if not (state and model.staged_from and f"before {state}" in model.states):
-        return model
-    log.info("START has stages already, so beginning with the model under its `staged_from`")
-    with at("staged_from"):
-        earlier = Hmm.from_document(model.staged_from)
-        if added := model.channels.keys() - earlier.channels.keys():
-            raise UserError(f"lacks {min(added)!r}, which the model now has; add it here too")
-        specs = {sensor.name: sensor.spec for sensor in model.sensors}
-        sensors = tuple(
-            sensor.replace(**{key: getattr(specs[sensor.name], key) for key in _UNLEARNED})
-            if sensor.name in specs
-            else sensor
-            for sensor in earlier.sensors
-        )
-        kept = replace(earlier, sensors=sensors).with_only(
-            [n for n in earlier.channels if n in model.channels]
-        )
-    return without_stages(kept, state)
-
-
-def _lasting_steps(steps: Steps) -> Ints:
-    """For each row, a step like the silence after it. Its own may show the reading before."""
-    own = np.arange(len(steps.sequences.values))[steps.of_row]
-    return own + ~np.isin(own + 1, np.append(own, steps.sequences.bounds))
 
 
 def _learned(start: Hmm, ratio: int, state: int, data: Sequences, stays: Ints, tell: int) -> Hmm:
@@ -94,7 +55,7 @@ def _learned(start: Hmm, ratio: int, state: int, data: Sequences, stays: Ints, t
     kinds = kinds_by_length(lengths)
     for kind in kinds:
         usual, limit = np.median(lengths[kind]), min(MOST_IN_A_BRANCH, 2 * lengths[kind].min())
-        count = int(min(usual * min(MOST_IN_ALL / _total(lengths, kinds), 1), limit)) or 1
+        count = int(min(usual * min(MOST_IN_ALL / total_length(lengths, kinds), 1), limit)) or 1
         guesses = [
             np.linspace(0, count - 1, length).round().astype(int) for length in lengths[kind]
         ]
@@ -137,43 +98,6 @@ def _doubt(start: Hmm, state: int, episodes: list[Floats]) -> int:
         is_telling = scores[:, start.group_of != state].max(axis=1) < scores.max(axis=1) - 1
         counts.append(np.append(is_telling, True).argmax())
     return int(max(counts))
-
-
-def _total(lengths: Ints, kinds: list[Ints]) -> float:
-    return float(sum(np.median(lengths[kind]) for kind in kinds))
-
-
-def _stays(is_inside: Flags, data: Sequences, name: str) -> Ints:
-    stays = stretches(is_inside, data.bounds)
-    stays = stays[np.diff(stays)[:, 0] > 1]
-    if not len(stays):
-        raise UserError(f"the data has no stay in {name!r} from its beginning to its end")
-    return stays
-
-
-def _steps_in_one(start: Hmm, stays: Ints, settings: Settings) -> int:
-    """A stage lasts about a step, which makes the chain as good as a timer. So steps may join."""
-    if not start.step:
-        return 1
-    lengths = np.diff(stays)[:, 0]
-    kinds = kinds_by_length(lengths)
-    needed = max(
-        np.median(lengths[kinds[-1]]) / MOST_IN_A_BRANCH, _total(lengths, kinds) / MOST_IN_ALL
-    )
-    if any(channel.sensor.reduce == "count" for channel in start.channels.values()):
-        needed = 1
-    round_ones = (np.array(ROUND_STEPS) * SECOND / start.step).round(6)
-    ratios = [int(r) for r in (1, *round_ones) if r >= needed and r % 1 == 0] or [int(needed) + 1]
-    # Each horizon that is a duration must stay a whole number of steps.
-    horizons = [start.steps_in(text) for text in settings.horizons if not text.isdigit()]
-    near = [*(r for r in ratios if r < 2 * ratios[0]), *range(ratios[0], ratios[0] // 2, -1)]
-    ratio = next((r for r in near if not any(steps % r for steps in horizons)), 0)
-    if not ratio:
-        step = format_duration(ratios[0] * start.step)
-        raise UserError(f"needs a step of {step}; make each horizon of `predict` a multiple of it")
-    if ratio > 1:
-        log.info("the step is now %s", format_duration(ratio * start.step))
-    return ratio
 
 
 def _refined(sensor: Sensor, inside: Floats, everywhere: Floats) -> Sensor:

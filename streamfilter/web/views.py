@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from streamfilter.durations import SECOND
+from streamfilter.engine.cells import are_lost
 from streamfilter.engine.runs import HEAD
-from streamfilter.engine.timeline import are_lost
 from streamfilter.history import queries, tables
 from streamfilter.history.entries import EVERYONE
 from streamfilter.hmm.chain import normalised
