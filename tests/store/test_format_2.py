@@ -24,7 +24,7 @@ def test_sqlite_with_its_held_writes_and_history(tmp_path):
         for name, expected in EXPECTED["filters"].items():
             bench = kept.benches[name]
             assert_has(everything(bench, T0 + 900), expected["found"])
-            readings = views.past(path, name, "b", 0, only_changes=False)["readings"]
+            readings = views.past(path, name, "b", 0, only_changes=False)[0]["readings"]
             assert json.dumps(readings) == json.dumps(expected["readings"])  # as text, for NaN
             then = [
                 b for t, text, at in EXPECTED["after"] for b in bench.send(t, text.encode(), at)
