@@ -109,6 +109,7 @@ def test_labels_follow_a_renamed_state(broker, client, launch, tmp_path):
 
     daemon = launch(config(broker.url, None, ROOM, INPUTS))
     client.send("in/e", {"motion": False})
+    client.belief("f/e")  # in one batch, the reading would share the label's moment
     client.send("streamfilter/f/e/set", "occupied")
     eventually(lambda: told(client, "e"))
     daemon.stop()
