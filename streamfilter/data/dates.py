@@ -54,7 +54,7 @@ class Dates:
             cell = cell.isoformat()
         elif isinstance(cell, str) and _COMPACT.fullmatch(cell):
             cell = f"{cell[:8]}T{cell[8:] or '00'}"
-        elif isinstance(cell, str) and ":" not in cell:
+        elif isinstance(cell, str) and "-" in cell and ":" not in cell:
             cell = _DASHED_TIME.sub(lambda match: " " + match[1].replace("-", ":"), cell)
         try:
             return parse_stamp(cell, self._zone, self._previous)

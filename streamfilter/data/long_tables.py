@@ -50,10 +50,8 @@ def widened(
     entity = (
         table.require(options.entity) if options.entity else table.find("entity") or _tag(table)
     )
-    values, label = (
-        _values(table, options, time, entity, name, value),
-        options.label and table.find(options.label),
-    )
+    values = _values(table, options, time, entity, name, value)
+    label = options.label and table.find(options.label)
     _check_one_series(table, values, {time, entity, name, value, label, "table"})
     if label:
         values += [

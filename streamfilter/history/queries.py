@@ -88,8 +88,8 @@ def rows(parts: Iterable[Entries], model: Hmm, since: float) -> list[tuple[float
     found: list[tuple[float, dict[str, Any]]] = []
     spans = []
     for form, table in joined(parts):
-        states = _as_named_now(form.states, model.published)
-        renamed = dict(zip(form.states, states, strict=True))
+        renamed = _as_named_now(form.states, model.published)
+        states = list(renamed.values())
         labels = table[table["kind"] == Note.LABEL][["time", "length", "state"]].tolist()
         spans += [(start, start + length, states[state]) for start, length, state in labels]
         events = table[(table["kind"] < Note.CHANGE) & (table["time"] >= since)]
@@ -108,12 +108,13 @@ def rows(parts: Iterable[Entries], model: Hmm, since: float) -> list[tuple[float
     return _labelled(found, spans, is_timed=bool(model.step))
 
 
-def _as_named_now(states: list[str], published: Vocabulary) -> list[str]:
+def _as_named_now(states: list[str], published: Vocabulary) -> dict[str, str]:
     """If one state is gone and one is new, it was renamed."""
     gone = [name for name in states if name not in published]
-    new = [name for name in published.names if name not in Vocabulary("state", states)]
+    former = Vocabulary("state", states)
+    new = [name for name in published.names if name not in former]
     renamed = {gone[0]: new[0]} if len(gone) == len(new) == 1 else {}
-    return [renamed.get(name, name) for name in states]
+    return {name: renamed.get(name, name) for name in states}
 
 
 def _shown(

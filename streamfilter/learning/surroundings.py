@@ -28,11 +28,8 @@ def resting_state(model: Hmm, state: int) -> int:
 
 def surroundings_of(model: Hmm, state: int, data: Sequences, stays: Ints) -> Surroundings:
     """Each step of the data has its published state as a label."""
-    labels, steps, rest = (
-        np.array(data.labels),
-        np.arange(len(data.values)),
-        resting_state(model, state),
-    )
+    labels, steps = np.array(data.labels), np.arange(len(data.values))
+    rest = resting_state(model, state)
     is_resting = labels == model.group_of[rest]
     if not is_resting.any():
         raise UserError(f"the data is never in {model.published.names[model.group_of[rest]]!r}")

@@ -81,10 +81,8 @@ def _best_weight(shape: Hmm, lives: list[Floats]) -> tuple[float, Errors]:
         others = np.flatnonzero(np.arange(len(lives)) % FOLDS != fold)
         model, own = _learned(shape, [lives[i] for i in others]), lengths[fold::FOLDS]
         data = Sequences(np.vstack(lives[fold::FOLDS]), np.append(0, own.cumsum()))
-        scores, countdown = (
-            model.log_likelihoods(data.values),
-            Countdown(model, model.group_of == 1),
-        )
+        scores = model.log_likelihoods(data.values)
+        countdown = Countdown(model, model.group_of == 1)
         positions, gone, left = scored_steps(own)
         timers += abs(timer(lengths[others], gone) - left).mean()
         for i, weight in enumerate(WEIGHTS):

@@ -17,6 +17,7 @@ from streamfilter.messages.publishing.homeassistant import BIRTH_TOPIC
 
 # Most targets are numbers and text alone, which the garbage collector need not visit.
 Route = tuple[Target, ...]
+Shared = tuple[int, Sequence[Any]]  # the one reader that a batch is for, and whom each names
 _OUTPUTS = ("belief", "state", "change")
 SPARE_ROUTES = 50_000
 LONGEST_CACHED = 1024
@@ -84,11 +85,17 @@ class Router:
         """Fill the inboxes, pausing at each command so that it acts on all that came before it."""
         topics, payloads, retained, assurances = messages
         readers = self.readers
-        if len(topics) >= MANY and not any(retained) and (shared := self._shared_target(topics)):
-            target, entities = shared
-            if readers[target].read_all(topics, entities, payloads, assurances, arrival):
-                return
-        routes = self._routes_of(topics)
+        routes: list[Route] = []
+        if len(topics) >= MANY and not any(retained):
+            shared = self._shared_by_shape(topics)
+            if not shared:
+                routes = self._routes_of(topics)
+                shared = _shared_by_routes(routes)
+            if shared:
+                target, entities = shared
+                if readers[target].read_all(topics, entities, payloads, assurances, arrival):
+                    return
+        routes = routes or self._routes_of(topics)
         for route, topic, payload, is_retained, assured in zip(routes, *messages, strict=True):
             for target, entity in route:
                 if target >= 0:
@@ -115,19 +122,14 @@ class Router:
             for topic, route in zip(topics, routes, strict=True)
         ]
 
-    def _shared_target(self, topics: list[str]) -> tuple[int, Sequence[Any]] | None:
-        """If all are for one reader alone: that, and whom each names."""
+    def _shared_by_shape(self, topics: list[str]) -> Shared | None:
+        """Topics that differ only in the entity's name need no route each."""
         if plain := self._shapes.get(tuple(map(self._literals.get, topics[0].split("/")))):
             names = varying_level(topics, plain[1])
             is_ordinary = names and self._literals.keys().isdisjoint(names)
             if is_ordinary and DEVICE_PREFIX not in "".join([topics[0], *names]):
                 return plain[0], names
-        routes = self._routes_of(topics)
-        if set(map(len, routes)) != {1}:
-            return None
-        targets, entities = zip(*map(itemgetter(0), routes), strict=True)
-        is_shared = targets[0] >= 0 and targets.count(targets[0]) == len(targets)
-        return (targets[0], entities) if is_shared else None
+        return None
 
     def _find_and_remember(self, topic: str) -> Route:
         """Topics that differ only in the entity's name share a shape, and need no memory each."""
@@ -174,3 +176,11 @@ class Router:
         target = ~len(self._commands)
         self._commands.append((verb, name))
         return lambda levels: (target, unquote(levels[-2]))
+
+
+def _shared_by_routes(routes: list[Route]) -> Shared | None:
+    if set(map(len, routes)) != {1}:
+        return None
+    targets, entities = zip(*map(itemgetter(0), routes), strict=True)
+    is_shared = targets[0] >= 0 and targets.count(targets[0]) == len(targets)
+    return (targets[0], entities) if is_shared else None

@@ -77,7 +77,7 @@ def _clear_strangers(store: Path, draft: Path) -> None:
     with suppress(UserError):  # the store may be damaged, and then its entities are unknown
         topics = _retained_topics(store) - _retained_topics(draft)
         with files.reading(draft), closing(files.connect(draft)) as connection:
-            if files.checked_format(connection) == rows.FORMAT:
+            if files.ask(connection, "PRAGMA user_version") == rows.FORMAT:
                 connection.execute("BEGIN")
                 rows.apply(connection, [rows.put("uncleared", topic, None) for topic in topics])
                 connection.execute("COMMIT")
