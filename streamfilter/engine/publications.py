@@ -16,6 +16,7 @@ from streamfilter.engine.reports import (
     Updates,
     median_until,
 )
+from streamfilter.engine.until import seconds_into_step
 from streamfilter.hmm.jit import Bytes, Floats, Ints, fused_kernel, kernel, pinned
 
 RESOLUTION = 1e-6
@@ -47,6 +48,7 @@ class Published(NamedTuple):
 class Publications:
     def __init__(self, engine: Engine) -> None:
         self._entities, self._min_change = engine.entities, float(engine.settings.min_change)
+        self._step = float(engine.model.step)
         compares = engine.model.step or self._min_change
         states = len(engine.model.published) if compares else 0
         self._sections, timed = engine.sections, len(engine.settings.until) if compares else 0
@@ -60,7 +62,7 @@ class Publications:
         news = np.zeros(len(updates.rows), np.uint8)
         last = Published._make(map(arrays.get, Published._fields))
         at, least = self._sections, self._min_change
-        _find_news(updates.rows, updates.reports, at, int(cause), least, last, news)
+        _find_news(updates.rows, updates.reports, at, int(cause), least, self._step, last, news)
         return news
 
     def due(self, now: float) -> Ints:
@@ -89,6 +91,7 @@ def _find_news(
     at: Sections,
     cause: int,
     min_change: float,
+    step: float,
     published: Published,
     news: Bytes,
 ) -> None:
@@ -101,11 +104,11 @@ def _find_news(
         if cause == Cause.UNHEARD and last.reported:
             last.reported, last.due = state, summary.due
             continue
-        moved = 0.0
+        moved, into = 0.0, seconds_into_step(summary.time, step) if len(times) else 0.0
         for j in range(len(belief)):
             moved = max(moved, abs(numbers[j] - belief[j]))
         for j in range(len(times)):  # by a share of itself
-            moved = max(moved, abs(_log_median(numbers, at, j) - times[j]))
+            moved = max(moved, abs(_log_median(numbers, at, j, into) - times[j]))
         if cause == Cause.TIMER:
             worthy = moved >= max(min_change, RESOLUTION)
         else:
@@ -114,7 +117,7 @@ def _find_news(
             for j in range(len(belief)):
                 belief[j] = numbers[j]
             for j in range(len(times)):
-                times[j] = _log_median(numbers, at, j)
+                times[j] = _log_median(numbers, at, j, into)
             # A restart is no reason to publish a belief.
             if cause == Cause.MESSAGE or cause == Cause.REQUEST or last.reported:
                 news[i] |= NEW_BELIEF
@@ -128,5 +131,7 @@ def _find_news(
 
 
 @fused_kernel
-def _log_median(numbers: Floats, at: Sections, target: int) -> float:
-    return float(np.float32(math.log1p(min(median_until(numbers, at, target), 1e30))))
+def _log_median(numbers: Floats, at: Sections, target: int, into: float) -> float:
+    """From the start of the step, for the time that passes in it is no news."""
+    left = min(median_until(numbers, at, target), 1e30)
+    return float(np.float32(math.log1p(left + into if left else 0.0)))

@@ -12,7 +12,7 @@ from streamfilter.engine.runs import Operation, Run
 from streamfilter.engine.settings import LEVELS
 from streamfilter.hmm.chain import normalised
 from streamfilter.hmm.forward import copy
-from streamfilter.hmm.jit import Flags, Floats, Ints, fused_kernel, kernel
+from streamfilter.hmm.jit import Flags, Floats, fused_kernel, kernel
 from streamfilter.hmm.model import Hmm
 
 POINTS = 256  # to each doubling of the time; up to twice this many steps, every step is one
@@ -26,11 +26,11 @@ class Passages(NamedTuple):
     arrived: Floats  # by rule, target, point and hidden state: the chance of a visit by then
     powers: Floats  # with rules: by rule, target and n, 2**n steps that never leave the target
     levels: Floats
-    unit: float  # a step, in seconds; or 1
+    step: float  # or 0
     column: int  # of the first result in a report's numbers
     beliefs: Floats  # by target
     spare: Floats
-    elapsed: Ints  # one number
+    elapsed: Floats  # from the report to the steps being searched, in its unit; one number
 
 
 def passages_of(model: Hmm, targets: list[Flags], column: int) -> Passages:
@@ -54,11 +54,11 @@ def passages_of(model: Hmm, targets: list[Flags], column: int) -> Passages:
         np.stack(arrived, axis=2),
         np.stack(powers, axis=2),
         np.array(LEVELS),
-        model.step / SECOND or 1.0,
+        float(model.step),
         column,
         np.zeros((len(targets), model.size)),
         np.zeros(model.size),
-        np.zeros(1, np.int64),
+        np.zeros(1),
     )
 
 
@@ -90,7 +90,7 @@ def time_until(
             belief = passages.beliefs[target]
             found = numbers[run.event, passages.column + target * levels :][:levels]
             if run.reports:
-                passages.elapsed[0] = 0
+                passages.elapsed[0] = -seconds_into_step(run.time, passages.step)
                 for state in range(len(belief)):
                     belief[state] = max(beliefs[run.event, state], 0.0)
                 for level in range(levels):
@@ -101,7 +101,7 @@ def time_until(
                 if has_rules and found[levels - 1] == math.inf:
                     _march(passages.powers[run.rule, target], count, belief, passages.spare)
         if not run.reports:
-            passages.elapsed[0] += run.count
+            passages.elapsed[0] += run.count * _unit(passages)
 
 
 @fused_kernel
@@ -126,7 +126,17 @@ def _search(passages: Passages, arrived: Floats, belief: Floats, count: int, fou
             time = np.ceil(time - (time - steps[low]) * (after - wanted) / (after - before))
         if time > count:
             return
-        found[level] = (passages.elapsed[0] + time) * passages.unit
+        found[level] = max(passages.elapsed[0] + time * _unit(passages), 0.0)
+
+
+@fused_kernel
+def seconds_into_step(time: float, step: float) -> float:
+    return time % step // SECOND if step else 0.0
+
+
+@fused_kernel
+def _unit(passages: Passages) -> float:
+    return passages.step / SECOND if passages.step else 1.0
 
 
 @fused_kernel

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamfilter.durations import SECOND
 from streamfilter.engine.clock_steps import EntitiesAhead
 from streamfilter.engine.engine import Engine
 from streamfilter.engine.events import ABSENT, Event, Kind, Outcome, Readings
@@ -274,10 +273,9 @@ class Filter:
         for i in [match.start() for match in _MORE_THAN_A_BELIEF.finditer(news)]:
             name, is_first = names[i], news[i] & FIRST_STATE
             if is_first and destination.homeassistant:
-                awaited = [self.states[i] for i in self.plan.settings.until]
-                step = self.plan.model.step / SECOND
+                awaited = [self.states[i] for i in self.plan.settings.until if self.plan.model.step]
                 config = announcement(
-                    destination, name, self.encoder.states, awaited, step, self.former_states
+                    destination, name, self.encoder.states, awaited, self.former_states
                 )
                 retained.append((destination.discovery_topic(name), config))
             if news[i] & NEW_STATE:

@@ -84,6 +84,17 @@ def test_the_time_left_counts_down_and_no_phase_shows():
     assert "#" not in json.dumps(belief)
 
 
+def test_the_time_of_finishing_stays_put_within_a_step_and_that_is_no_news():
+    model = LOAD | {"step": "10m"}
+    bench, start = Bench(plan(model, until=["idle", "washing"])), T0 // 600 * 600
+    beliefs = [bench.send("in/e", {}, start + seconds)[0] for seconds in (0, 200, 599)]
+    assert {b["time"] + b["until"]["idle"]["median"] for b in beliefs} == {start + 5400}
+    assert levels(beliefs[-1], "washing") == [0, 0, 0]
+
+    bench = Bench(plan(model, until=["idle"], publish={"min_change": 0.01}))
+    assert [len(bench.send("in/e", {}, start + seconds)) for seconds in (0, 599)] == [1, 0]
+
+
 def test_too_narrow_a_spread_is_refused():
     with pytest.raises(UserError, match="at least 5%"):
         Model(LOAD | {"dwell": ["forever", "90m ± 1m"]})
@@ -106,7 +117,8 @@ def test_under_rules_it_is_the_references(setup, timeline, target):
         (belief,) = bench.send("in/e", reading, time)
         reference.readings.append((time, reading))
     for level, seconds in zip(LEVELS, levels(belief, name), strict=True):
-        if seconds is not None and (steps := seconds // context.STEP) < 60:
+        if seconds is not None and (steps := -(-seconds // context.STEP)) < 60:
+            assert not seconds or (time + seconds) % context.STEP < 1
             assert reference.forecast(time, steps, trap=target)[target] >= level - 1e-6
             assert not steps or reference.forecast(time, steps - 1, trap=target)[target] < level
 

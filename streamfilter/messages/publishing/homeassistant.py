@@ -23,10 +23,10 @@ _DEVICE_CLASSES = dict.fromkeys(
 _SHOWN = {"None": "none"}
 _KNOWN_STATE = f"{{{{ None if value == '{UNKNOWN_STATE}' else {_SHOWN}.get(value, value) }}}}"
 
-# From the start of the step, and to the minute, so that it does not change with every reading.
+# To the minute, so that it does not change with every reading.
 _TIME_OF_ARRIVAL = (
     "{% set left = value_json.until[STATE].median %}"
-    "{{ as_datetime((value_json.time // STEP * STEP + left + 30) // 60 * 60).isoformat() "
+    "{{ as_datetime((value_json.time + left + 30) // 60 * 60).isoformat() "
     f"if left and value_json.state != '{UNKNOWN_STATE}' else None }}}}"
 )
 
@@ -46,10 +46,9 @@ def announcement(
     entity: str,
     states: list[str],
     awaited: list[str],
-    step: float,
     former: list[str],
 ) -> bytes:
-    """`awaited` are the states of `until`, and `step` is the model's in seconds, or 0."""
+    """`awaited` are the states of `until`, if that is in seconds."""
     device, stem = destination.device_id(entity), _readable(f"{destination.filter} {entity}")
 
     def sensor(
@@ -115,14 +114,14 @@ def announcement(
             unit_of_measurement="%",
             value_template=(f"{{{{ (value_json.belief[{literal}] * 100) | round(1) }}}}"),
         )
-    for state in awaited if step else ():
+    for state in awaited:
         key, literal = _key("until", state), json.dumps(state, ensure_ascii=False)
         components[key] = sensor(
             key,
             f"{state} at",
             state_topic=destination.topic(entity, "belief"),
             device_class="timestamp",
-            value_template=_TIME_OF_ARRIVAL.replace("STEP", repr(step)).replace("STATE", literal),
+            value_template=_TIME_OF_ARRIVAL.replace("STATE", literal),
         )
     # Home Assistant removes a component that is announced with nothing but its platform.
     gone = {_key(kind, state): "sensor" for state in former for kind in ("p", "until")}
