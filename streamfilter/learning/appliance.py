@@ -11,7 +11,11 @@ from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.learning.episodes import decoded, stretches, with_pauses
+from streamfilter.learning.episodes import (
+    decoded,
+    stretches,
+    with_pauses,
+)
 from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
@@ -34,8 +38,7 @@ def working_state(model: Hmm) -> int | None:
 
 def with_standby(model: Hmm, steps: Steps, entities: Ints) -> Hmm:
     """The lowest bin is made to hold the level at which each plug rests after a load."""
-    (sensor,), window = model.sensors, max(round(HOUR / model.step), 2)
-    assert isinstance(sensor, Categorical)
+    sensor, window = _plug(model), max(round(HOUR / model.step), 2)
     firsts = np.arange(len(steps.sequences.values))[steps.of_row][np.unique(entities, True)[1]]
     plugs = np.split(steps.sequences.values[:, 0], np.sort(firsts))
     standby = max(_standby(values[~np.isnan(values)], window, sensor.edges[0]) for values in plugs)
@@ -57,12 +60,21 @@ def _standby(values: Floats, window: int, lowest_edge: float) -> float:
     return float(np.quantile(np.quantile(quiet, 0.9, axis=1), 0.75)) if len(quiet) else 0.0
 
 
-def in_loads(model: Hmm, data: Sequences, working: int) -> Flags:
-    """For each step, whether it is between a load's first reading above standby and its last."""
+def is_active(model: Hmm, data: Sequences) -> Flags:
+    """For each step, whether it shows more than standby."""
+    return np.asarray(data.values[:, 0] >= _plug(model).edges[0])
+
+
+def _plug(model: Hmm) -> Categorical:
     (sensor,) = model.sensors
     assert isinstance(sensor, Categorical)
+    return sensor
+
+
+def in_loads(model: Hmm, data: Sequences, working: int) -> Flags:
+    """For each step, whether it is between a load's first reading above standby and its last."""
     is_working = with_pauses(decoded(model, data, working), data.bounds)
-    active = np.flatnonzero(data.values[:, 0] >= sensor.edges[0])
+    active = np.flatnonzero(is_active(model, data))
     for start, stop in stretches(is_working, data.bounds):
         first, last = np.searchsorted(active, [start, stop]) - [0, 1]
         is_working[start:stop] = False
@@ -75,16 +87,17 @@ def in_loads(model: Hmm, data: Sequences, working: int) -> Flags:
     return is_working
 
 
+def pausing_states(model: Hmm, working: int) -> Ints:
+    return np.flatnonzero((model.group_of == working) & (_plug(model).table[:, 0] > 0.5))
+
+
 def with_own_times(model: Hmm, data: Sequences, working: int) -> tuple[Hmm, int]:
     """It is made to outlast its pauses. Also returns the number of loads."""
-    (sensor,) = model.sensors
-    assert isinstance(sensor, Categorical)
     is_working = in_loads(model, data, working)
     loads = stretches(is_working, data.bounds)
-    is_low = data.values[:, 0] < sensor.edges[0]
+    is_low = data.values[:, 0] < _plug(model).edges[0]
     longest = np.diff(stretches(is_working & is_low, data.bounds)).max(initial=0)
-    members = np.flatnonzero(model.group_of == working)
-    pausing = members[sensor.table[members, 0] > 0.5]
+    pausing = pausing_states(model, working)
     if len(loads):
         log.info(
             "found %d loads of about %s, which pause for up to %s",

@@ -3,11 +3,13 @@
 import numpy as np
 
 from streamfilter.hmm.inference import Sequences, smoothed
-from streamfilter.hmm.jit import Flags, Ints
+from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
+from streamfilter.offline.steps import Steps
 
 OTHER_KIND = 1.2  # a stay that is longer than the next shorter by this factor
 MOST_KINDS = 6
+FAR_OFF, LEAST_OFF = 5, 0.04  # times the usual distance from the median; and a share of the median
 
 
 def decoded(model: Hmm, data: Sequences, state: int) -> Flags:
@@ -33,9 +35,24 @@ def with_pauses(is_inside: Flags, bounds: Ints) -> Flags:
     return bridged
 
 
-def kinds_by_length(lengths: Ints) -> list[Ints]:
+def report_interval(steps: Steps, is_inside: Flags) -> float:
+    """How often there is news in stays, in steps. A device that reports on change is up to date."""
+    spoken = np.unique(np.arange(len(is_inside))[steps.of_row])
+    silences = np.diff(spoken)[is_inside[spoken[:-1]]]
+    return float(np.quantile(silences, 0.1)) if len(silences) else 1.0
+
+
+def kinds_by_length(lengths: Floats) -> list[Ints]:
     """The positions of the stays of each kind, shortest first."""
     order = np.argsort(lengths)
     jumps = lengths[order][1:] / lengths[order][:-1]
     cuts = [cut for cut in np.argsort(-jumps)[: MOST_KINDS - 1] if jumps[cut] > OTHER_KIND]
     return np.split(order, np.sort(np.array(cuts, np.int64)) + 1)
+
+
+def is_typical(lengths: Floats, resolution: float) -> Flags:
+    """One mishap among stays that are alike must not shift them all, as it would their mean."""
+    middle = np.median(lengths)
+    off = abs(lengths - middle)
+    is_near: Flags = off <= max(FAR_OFF * np.median(off), LEAST_OFF * middle, 3 * resolution)
+    return is_near if np.count_nonzero(~is_near) == 1 and len(lengths) > 3 else off >= 0

@@ -13,11 +13,18 @@ from streamfilter.data.tables import Table
 from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.inference import Sequences, filtered
+from streamfilter.hmm.jit import Flags
 from streamfilter.hmm.model import Hmm
 from streamfilter.learning.adjusting import MANY, adjust
-from streamfilter.learning.appliance import with_own_times, with_standby, working_state
+from streamfilter.learning.appliance import (
+    in_loads,
+    with_own_times,
+    with_standby,
+    working_state,
+)
 from streamfilter.learning.baselines import normal_model
 from streamfilter.learning.choosing import Choice, choose
+from streamfilter.learning.endings import longest_pause, with_unseen_endings
 from streamfilter.learning.features import HOUR, Evidence, features_of, with_signals
 from streamfilter.learning.guessing import blank_model, with_holds
 from streamfilter.learning.model_file import rounded, with_digits
@@ -25,11 +32,12 @@ from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
 from streamfilter.learning.restaging import without_stages
 from streamfilter.learning.stages import with_stages
+from streamfilter.learning.stays import find_stays
 from streamfilter.learning.time_left import Errors
 from streamfilter.learning.unlabelled import learn_states
 from streamfilter.learning.wear import learn_wear, wear_model
 from streamfilter.offline.explain_context import span
-from streamfilter.offline.steps import arrange
+from streamfilter.offline.steps import Steps, arrange
 from streamfilter.zones import name_of
 
 log = logging.getLogger(__name__)
@@ -103,11 +111,11 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     if request.stages and given:
         with at("--stages"):
             state = start.published.position(request.stages)
-            model, steps, errors = with_stages(
-                start, state, data.rules, rows, is_load=state == working
-            )
+            is_load = _whole_loads(given, start, arranged, state) if state == working else None
+            stays = find_stays(start, state, data.rules, rows, arranged, is_load)
+            model, errors = with_stages(start, state, stays)
         model = replace(model, staged_from=with_digits(given.document(), 12))
-        return _finished(model, steps, **_time_left(model, errors))
+        return _finished(model, stays.data, **_time_left(model, errors))
     if request.normal:
         model = normal_model(start, steps, request.normal)
         return _finished(model, data.steps(model, has_gaps=False))
@@ -127,6 +135,11 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     if choice.model.context.reads_clock and evidence.timezone == "UTC":
         log.info("the model's hours are in UTC; if the data's times are local, add --timezone")
     return _judged(choice, evidence.for_model(choice.model), request)
+
+
+def _whole_loads(given: Hmm, adapted: Hmm, steps: Steps, working: int) -> Flags:
+    is_seen = in_loads(adapted, steps.sequences, working)
+    return with_unseen_endings(adapted, steps, is_seen, longest_pause(given, working))
 
 
 def _evidence(blank: Hmm, data: Data, count: int) -> Evidence:

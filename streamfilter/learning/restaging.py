@@ -4,12 +4,12 @@ import logging
 from dataclasses import replace
 
 from streamfilter.errors import UserError, at
+from streamfilter.hmm.measurement import MeasurementSpec
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.base import SensorSpec
 
 log = logging.getLogger(__name__)
 
-_UNLEARNED = SensorSpec.__struct_fields__
+_UNLEARNED = MeasurementSpec.__struct_fields__
 
 
 def without_stages(model: Hmm, state: str | None) -> Hmm:

@@ -18,7 +18,7 @@ from streamfilter.hmm.moves import Overrides
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.categorical import Categorical
 from streamfilter.hmm.states import States
-from streamfilter.learning import branches
+from streamfilter.learning import branches, stage_sensors
 from streamfilter.learning.branches import Branch
 from streamfilter.learning.surroundings import NEAR, Surroundings, resting_state
 
@@ -26,6 +26,7 @@ STRAYING = 1e-5  # a stage's chance, in each step, that the stay is of no known 
 UNKNOWN_KIND = 0.01  # the same, as a stay begins
 FALSE_STARTS = 0.1  # for each true one
 NOTHING_YET = 0.15  # how much an early stage learns from the calm, beside its own steps
+FIRST_TRUST = 4  # for each stay, in place of TRUST
 USUAL = 0.02  # of the steps after a stay
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
 
@@ -56,19 +57,22 @@ class StagedModel:
         self._false = start.size + 2 + np.arange(len(self._twinned))
         self._stages = start.size + 2 + len(self._twinned) + np.arange(sum(lengths))
 
-    def assembled(self) -> Hmm:
+    def assembled(self, share: float) -> Hmm:
+        """Each step has that share of a held report's weight."""
         start, states = self._start, self._states()
-        usual, *ruled = start.hidden_chains
+        usual, *ruled = map(self._chain, start.hidden_chains, self._around.calm)
         is_ruled = np.arange(len(states)) <= self._after
         rules = tuple(
-            replace(rule, chain=self._chain(chain), overrides=Overrides(is_ruled, is_ruled))
+            replace(rule, chain=chain, overrides=Overrides(is_ruled, is_ruled))
             for rule, chain in zip(start.context.rules, ruled, strict=True)
         )
         sources = start.state_of[[*range(start.size), *[self._rest] * (len(states) - start.size)]]
-        sensors = tuple(branches.with_states(sensor, states, sources) for sensor in start.sensors)
+        sensors = tuple(
+            stage_sensors.with_states(sensor, states, sources) for sensor in start.sensors
+        )
         context = replace(start.context, rules=rules)
-        model = Hmm(states, self._chain(usual), sensors, start.step, context)
-        return replace(model, sensors=self._sensors(model))
+        model = Hmm(states, usual, sensors, start.step, context)
+        return replace(model, sensors=self._sensors(model, share))
 
     def _states(self) -> States:
         start, published = self._start, self._start.published.names
@@ -90,25 +94,31 @@ class StagedModel:
             {name: names for name, names in groups.items() if names != [name]},
         )
 
-    def _sensors(self, model: Hmm) -> tuple[Sensor, ...]:
+    def _sensors(self, model: Hmm, share: float) -> tuple[Sensor, ...]:
         before, after, *_ = self._around
         values = np.vstack([before, after, *(branch.values for branch in self._learned)])
         weights = [np.zeros((0, self._before)), np.ones((len(before), 1)), np.ones((len(after), 1))]
         weights += [np.zeros((0, len(self._false)))]
-        weights += [branches.shared(branch.weights) for branch in self._learned]
+        weights += [stage_sensors.shared(branch.weights) for branch in self._learned]
         table = branches.side_by_side(weights)
         # A step that has only just begun may show nothing yet, which is no sign of a false start.
         early = self._stages[(self._inner[self._twinned] > 0.01).any(axis=0)]
         table[: len(before), early] = NOTHING_YET * table[:, early].sum(axis=0) / len(before)
-        sensors = reestimate_sensors(model, values, table)
-        trust = np.where(np.arange(model.size) < self._before, 0.0, branches.TRUST)
+        is_stage, sensors = np.arange(model.size) > self._after, []
+        trust = np.where(np.arange(model.size) < self._before, 0.0, stage_sensors.TRUST)
         trust[self._before] = len(before) / UNSEEN
         # A stay begins at any moment of a step, so a few cannot show all that the first may hold.
-        trust[self._stages[self._firsts]] = sum(branch.episodes for branch in self._learned)
+        trust[self._stages[self._firsts]] = FIRST_TRUST * sum(b.episodes for b in self._learned)
         sources = np.arange(model.size)
         sources[self._false] = self._stages[self._twinned]
-        hedged = map(self._with_patient_aftermath, branches.hedged(sensors, trust))
-        return tuple(branches.with_states(sensor, model.states, sources) for sensor in hedged)
+        for sensor in reestimate_sensors(model, values, table):
+            (sensor,) = stage_sensors.hedged(
+                (stage_sensors.with_soft_edges(sensor, is_stage),), trust
+            )
+            sensor = self._with_patient_aftermath(sensor)
+            sensor = stage_sensors.still_ruled_out(sensor, is_stage, share if sensor.hold else 1)
+            sensors.append(stage_sensors.with_states(sensor, model.states, sources))
+        return tuple(sensors)
 
     def _with_patient_aftermath(self, sensor: Sensor) -> Sensor:
         """A tumble in every step must be no more like a new stay than one now and then is."""
@@ -124,9 +134,9 @@ class StagedModel:
         )
         return sensor.replace(p=table.tolist())
 
-    def _chain(self, chain: Chain) -> Chain:
+    def _chain(self, chain: Chain, calm: int) -> Chain:
         false = self._inner[np.ix_(self._twinned, self._twinned)]
-        moves = branches.side_by_side([self._old_moves(chain), false, self._inner])
+        moves = branches.side_by_side([self._old_moves(chain, calm), false, self._inner])
         ending = (1 - false.sum(axis=1, keepdims=True)).clip(0)
         fallbacks = np.append(self._outside, self._before)
         moves[np.ix_(self._false, fallbacks)] = ending / len(fallbacks)
@@ -162,7 +172,7 @@ class StagedModel:
         shares[self._false] = shares[self._stages[self._twinned]] * FALSE_STARTS
         return normalised(shares)
 
-    def _old_moves(self, chain: Chain) -> Floats:
+    def _old_moves(self, chain: Chain, calm: int) -> Floats:
         """Of START's states, `before` and `after`. Stays begin no more often than in the data."""
         rest, before, after = self._rest, self._before, self._after
         moves = np.pad(chain.after(self._ratio), (0, 2))
@@ -176,8 +186,9 @@ class StagedModel:
         leaving = np.array([NEAR - 1, 0.9, 0.1]) / NEAR
         moves[after, [after, before, rest]] = moves[rest, rest] * leaving
         moves[before, rest] = unseen = UNSEEN / len(self._around.before)
-        if chain is self._start.hidden:  # under a rule, START knows best what else may happen
-            moves[before, self._outside] = moves[before, self._outside].clip(max=unseen)
+        # Under a rule that the data never had, START knows best what else may happen.
+        most = UNSEEN / len(self._outside) / calm if calm else np.inf
+        moves[before, self._outside] = moves[before, self._outside].clip(max=most)
         moves[before, before] = max(1 - moves[before].sum(), unseen)
         moves[rest, [before, after]] = STRAYING  # with more, a long pause would soon lead there
         return moves

@@ -9,9 +9,11 @@ from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.states import States
-from streamfilter.learning.branches import estimated, log_likelihoods, with_states
+from streamfilter.learning.stage_sensors import estimated, log_likelihoods, with_states
 
 NEAR = 60  # steps; what follows a stay may look like its stages, as a lit display does
+LEEWAY = 0.1  # by which START may explain a calm stretch better, in nats a step
+STIRRING = 4  # how much less likely than is usual in the calm, in nats
 
 
 class Surroundings(NamedTuple):
@@ -19,6 +21,7 @@ class Surroundings(NamedTuple):
     after: Floats
     entering: float  # the chance that a stay begins, in a step outside
     followers: Ints  # how many stays each published state has followed
+    calm: Ints  # how many steps of `before` each rule had
 
 
 def resting_state(model: Hmm, state: int) -> int:
@@ -38,20 +41,25 @@ def surroundings_of(model: Hmm, state: int, data: Sequences, stays: Ints) -> Sur
     is_before = is_resting & np.isin(steps, stays[:, :1] - 1 - np.arange(NEAR))
     is_after = is_resting & np.isin(steps, ends_in_rest + np.arange(NEAR))
     is_before = is_before if is_before.any() else is_resting.copy()
-    is_later = is_resting & ~is_after
-    is_before[is_later] |= _is_like(data.values[is_before], data.values[is_later], model, rest)
+    is_before = _calm(model, rest, data.values, is_before, is_resting & ~is_after)
+    rules = data.rules if len(data.rules) else np.zeros_like(steps)
     return Surroundings(
         data.values[is_before],
         data.values[is_after],
         len(stays) / np.count_nonzero(labels != state),
         np.bincount(followers, minlength=len(model.published)),
+        np.bincount(rules[is_before], minlength=len(model.chains)),
     )
 
 
-def _is_like(examples: Floats, values: Floats, model: Hmm, rest: int) -> Flags:
-    """Whether each step lies in a stretch that the examples explain better than `rest` does."""
-    blank = tuple(with_states(s, States(["like"], {}), [rest]) for s in model.sensors)
-    sensors = estimated(blank, examples, np.ones((len(examples), 1)))
-    lead = log_likelihoods(sensors, values)[:, 0] - model.log_likelihoods(values)[:, rest]
-    stretch = np.arange(len(values)) // NEAR
-    return np.bincount(stretch, lead)[stretch] > 0
+def _calm(model: Hmm, rest: int, values: Floats, is_example: Flags, is_other: Flags) -> Flags:
+    """The examples, and the other stretches that they explain about as well as `rest` does."""
+    blank = tuple(with_states(s, States(["calm"], {}), [rest]) for s in model.sensors)
+    sensors = estimated(blank, values[is_example], np.ones((is_example.sum(), 1)))
+    scores = log_likelihoods(sensors, values)[:, 0]
+    lead = (scores - log_likelihoods(blank, values)[:, 0])[is_other]
+    is_calm, stretch = is_example.copy(), np.arange(len(lead)) // NEAR
+    is_calm[is_other] |= np.bincount(stretch, lead + LEEWAY)[stretch] > 0
+    # A stirring that came to nothing is one event, however long it lasted.
+    is_stirring = scores < np.median(scores[is_calm]) - STIRRING
+    return np.asarray(is_calm & ~(is_stirring & np.roll(is_stirring, 1)))

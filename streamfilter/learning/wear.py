@@ -18,6 +18,7 @@ from streamfilter.hmm.sensors.moments import narrowest
 from streamfilter.hmm.states import States
 from streamfilter.learning import branches
 from streamfilter.learning.baselines import numeric_readings, signal_name, step_of
+from streamfilter.learning.stage_sensors import blurred, with_states
 from streamfilter.learning.time_left import FOLDS, Countdown, Errors, scored_steps, timer
 from streamfilter.offline.explain_context import span
 
@@ -122,13 +123,13 @@ def _learned(shape: Hmm, lives: list[Floats]) -> Hmm:
     last_rows = np.array([life[-1] for life in lives])
     weights = [branch.weights for branch in learned] + [np.ones((len(lives), 1))]
     values = np.vstack([*(branch.values for branch in learned), last_rows])
-    sensor = branches.with_states(shape.sensors[0], states, [0] * len(states))
+    sensor = with_states(shape.sensors[0], states, [0] * len(states))
     sensors = _pooled(sensor, values, branches.side_by_side(weights))
     return Hmm(states, Chain(initial, moves), sensors, shape.step, shape.context)
 
 
 def _estimate(sensors: tuple[Sensor, ...], values: Floats, weights: Floats) -> tuple[Sensor, ...]:
-    return _pooled(sensors[0], values, branches.blurred(weights, 0.1))
+    return _pooled(sensors[0], values, blurred(weights, 0.1))
 
 
 def _pooled(sensor: Sensor, values: Floats, weights: Floats) -> tuple[Sensor, ...]:
