@@ -17,7 +17,7 @@ ITERATIONS = 8
 # The chances of staying in a stage, going to the next, and skipping one or two.
 STILL, STEADY, LOOSE = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [0.33, 0.4, 0.21, 0.06]])
 LOOSE_VARIANCE = LOOSE @ (np.arange(len(LOOSE)) - 1) ** 2
-USUAL_SPREAD = 0.02  # of a length; it counts as one episode
+USUAL_SPREAD = 0.04  # of a length; it counts as one episode
 USUAL_VISITS = 2
 
 # From the episodes' evidence, and each step's chance of each stage.
