@@ -11,11 +11,7 @@ from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.learning.episodes import (
-    decoded,
-    stretches,
-    with_pauses,
-)
+from streamfilter.learning.episodes import decoded, report_interval, stretches, with_pauses
 from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
@@ -71,9 +67,10 @@ def _plug(model: Hmm) -> Categorical:
     return sensor
 
 
-def in_loads(model: Hmm, data: Sequences, working: int) -> Flags:
+def in_loads(model: Hmm, steps: Steps, working: int) -> Flags:
     """For each step, whether it is between a load's first reading above standby and its last."""
-    is_working = with_pauses(decoded(model, data, working), data.bounds)
+    is_working = decoded(model, data := steps.sequences, working)
+    is_working = with_pauses(is_working, data.bounds, report_interval(steps, is_working))
     active = np.flatnonzero(is_active(model, data))
     for start, stop in stretches(is_working, data.bounds):
         first, last = np.searchsorted(active, [start, stop]) - [0, 1]
@@ -91,9 +88,9 @@ def pausing_states(model: Hmm, working: int) -> Ints:
     return np.flatnonzero((model.group_of == working) & (_plug(model).table[:, 0] > 0.5))
 
 
-def with_own_times(model: Hmm, data: Sequences, working: int) -> tuple[Hmm, int]:
+def with_own_times(model: Hmm, steps: Steps, working: int) -> tuple[Hmm, int]:
     """It is made to outlast its pauses. Also returns the number of loads."""
-    is_working = in_loads(model, data, working)
+    data, is_working = steps.sequences, in_loads(model, steps, working)
     loads = stretches(is_working, data.bounds)
     is_low = data.values[:, 0] < _plug(model).edges[0]
     longest = np.diff(stretches(is_working & is_low, data.bounds)).max(initial=0)

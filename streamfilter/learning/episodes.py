@@ -9,6 +9,7 @@ from streamfilter.offline.steps import Steps
 
 OTHER_KIND = 1.2  # a stay that is longer than the next shorter by this factor
 MOST_KINDS = 6
+TIMED = 0.03  # by what share of itself a pause may vary
 FAR_OFF, LEAST_OFF = 5, 0.04  # times the usual distance from the median; and a share of the median
 
 
@@ -24,14 +25,17 @@ def stretches(is_inside: Flags, bounds: Ints) -> Ints:
     return np.compress(is_whole, found, axis=0)
 
 
-def with_pauses(is_inside: Flags, bounds: Ints) -> Flags:
-    """A short break that recurs, at much the same length, is a pause in one stay."""
+def with_pauses(is_inside: Flags, bounds: Ints, interval: float) -> Flags:
+    """A short break that recurs, more exactly than people reload, is a pause in one stay."""
     stays, breaks = stretches(is_inside, bounds), stretches(~is_inside, bounds)
     bridged, lengths = is_inside.copy(), np.diff(breaks)[:, 0]
+    longest = np.diff(stays).max(initial=0)
+    whole = stays[np.diff(stays)[:, 0] * OTHER_KIND > longest]
     for (start, stop), length in zip(breaks, lengths, strict=True):
-        alike = np.count_nonzero(abs(lengths - length) <= 0.2 * length)
-        is_short = len(stays) and length < np.diff(stays).max()
-        bridged[start:stop] = is_short and alike >= max(2, 0.4 * len(lengths))
+        alike = np.count_nonzero(abs(lengths - length) <= TIMED * length + 2 * interval)
+        is_repeat = start in whole and stop in whole  # as of a machine that works to a schedule
+        is_pause = length < longest and not is_repeat
+        bridged[start:stop] = is_pause and alike >= max(2, 0.4 * len(lengths))
     return bridged
 
 

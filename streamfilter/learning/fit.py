@@ -105,7 +105,7 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     working = working_state(start) if finds_loads else None
     if working is not None:
         start = with_standby(start, arranged, rows.entities)
-        start, loads = with_own_times(start, steps, working)
+        start, loads = with_own_times(start, arranged, working)
         if not loads:
             log.warning("the data has no whole load; record until one has finished")
     if request.stages and given:
@@ -138,7 +138,7 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
 
 
 def _whole_loads(given: Hmm, adapted: Hmm, steps: Steps, working: int) -> Flags:
-    is_seen = in_loads(adapted, steps.sequences, working)
+    is_seen = in_loads(adapted, steps, working)
     return with_unseen_endings(adapted, steps, is_seen, longest_pause(given, working))
 
 

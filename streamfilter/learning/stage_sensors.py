@@ -18,7 +18,7 @@ TRUST = 167  # a stage gives each bin or word at least half a reading in so many
 NEXT_STAGE, NEXT_BIN = 0.1, 0.08  # how much of a reading counts there too
 # So many steps are borrowed from the stages within about REACH, and so many from all.
 NEARBY, ANYWHERE, REACH = 1.0, 0.4, 5
-RULED_OUT = 0.01
+RULED_OUT, USUAL = 0.01, 0.02  # shares of a state's steps
 
 
 def with_states(sensor: Sensor, states: States, sources: Sequence[int] | Ints) -> Sensor:
@@ -29,7 +29,7 @@ def with_states(sensor: Sensor, states: States, sources: Sequence[int] | Ints) -
 
 def estimated(sensors: tuple[Sensor, ...], values: Floats, weights: Floats) -> tuple[Sensor, ...]:
     sensors = reestimate_sensors(_without_moves(sensors), values, shared(weights))
-    return hedged(sensors, np.full(weights.shape[1], float(TRUST)))
+    return tuple(hedged(sensor, np.full(weights.shape[1], float(TRUST))) for sensor in sensors)
 
 
 def log_likelihoods(sensors: tuple[Sensor, ...], values: Floats) -> Floats:
@@ -43,8 +43,8 @@ def _without_moves(sensors: tuple[Sensor, ...]) -> Hmm:
     return Hmm(states, Chain(np.eye(len(states))[0], np.eye(len(states))), sensors)
 
 
-def hedged(sensors: tuple[Sensor, ...], trust: Floats) -> tuple[Sensor, ...]:
-    return tuple(s.hedged(trust) if isinstance(s, Discrete) else s for s in sensors)
+def hedged(sensor: Sensor, trust: Floats) -> Sensor:
+    return sensor.hedged(trust) if isinstance(sensor, Discrete) else sensor
 
 
 def shared(weights: Floats) -> Floats:
@@ -69,6 +69,19 @@ def with_soft_edges(sensor: Sensor, is_stage: Flags) -> Sensor:
         return sensor
     soft = normalised(blurred(sensor.table, NEXT_BIN))
     return sensor.replace(p=np.where(is_stage[:, None], soft, sensor.table).tolist())
+
+
+def with_patient_aftermath(sensor: Sensor, aftermath: int, rest: int, working: Ints) -> Sensor:
+    """A tumble in every step must be no more like a new stay than one now and then is."""
+    if not isinstance(sensor, Categorical):
+        return sensor
+    table = sensor.table.copy()
+    after, inside = table[aftermath], table[working].max(axis=0)
+    is_tumble = (after > USUAL) & (inside > after) & (table[rest] < USUAL * inside)
+    if not is_tumble.any() or (raised := inside[is_tumble].sum()) > 0.5:
+        return sensor
+    table[aftermath] = np.where(is_tumble, inside, normalised(after * ~is_tumble) * (1 - raised))
+    return sensor.replace(**sensor.parameters_of(table))
 
 
 def still_ruled_out(sensor: Sensor, is_stage: Flags, share: float) -> Sensor:

@@ -16,10 +16,18 @@ from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.moves import Overrides
 from streamfilter.hmm.sensors.base import Sensor
-from streamfilter.hmm.sensors.categorical import Categorical
 from streamfilter.hmm.states import States
-from streamfilter.learning import branches, stage_sensors
+from streamfilter.learning import branches
 from streamfilter.learning.branches import Branch
+from streamfilter.learning.stage_sensors import (
+    TRUST,
+    hedged,
+    shared,
+    still_ruled_out,
+    with_patient_aftermath,
+    with_soft_edges,
+    with_states,
+)
 from streamfilter.learning.surroundings import NEAR, Surroundings, resting_state
 
 STRAYING = 1e-5  # a stage's chance, in each step, that the stay is of no known kind
@@ -27,7 +35,6 @@ UNKNOWN_KIND = 0.01  # the same, as a stay begins
 FALSE_STARTS = 0.1  # for each true one
 NOTHING_YET = 0.15  # how much an early stage learns from the calm, beside its own steps
 FIRST_TRUST = 4  # for each stay, in place of TRUST
-USUAL = 0.02  # of the steps after a stay
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
 
 
@@ -67,9 +74,7 @@ class StagedModel:
             for rule, chain in zip(start.context.rules, ruled, strict=True)
         )
         sources = start.state_of[[*range(start.size), *[self._rest] * (len(states) - start.size)]]
-        sensors = tuple(
-            stage_sensors.with_states(sensor, states, sources) for sensor in start.sensors
-        )
+        sensors = tuple(with_states(sensor, states, sources) for sensor in start.sensors)
         context = replace(start.context, rules=rules)
         model = Hmm(states, usual, sensors, start.step, context)
         return replace(model, sensors=self._sensors(model, share))
@@ -99,40 +104,24 @@ class StagedModel:
         values = np.vstack([before, after, *(branch.values for branch in self._learned)])
         weights = [np.zeros((0, self._before)), np.ones((len(before), 1)), np.ones((len(after), 1))]
         weights += [np.zeros((0, len(self._false)))]
-        weights += [stage_sensors.shared(branch.weights) for branch in self._learned]
+        weights += [shared(branch.weights) for branch in self._learned]
         table = branches.side_by_side(weights)
         # A step that has only just begun may show nothing yet, which is no sign of a false start.
         early = self._stages[(self._inner[self._twinned] > 0.01).any(axis=0)]
         table[: len(before), early] = NOTHING_YET * table[:, early].sum(axis=0) / len(before)
-        is_stage, sensors = np.arange(model.size) > self._after, []
-        trust = np.where(np.arange(model.size) < self._before, 0.0, stage_sensors.TRUST)
+        trust = np.where(np.arange(model.size) < self._before, 0.0, TRUST)
         trust[self._before] = len(before) / UNSEEN
         # A stay begins at any moment of a step, so a few cannot show all that the first may hold.
         trust[self._stages[self._firsts]] = FIRST_TRUST * sum(b.episodes for b in self._learned)
         sources = np.arange(model.size)
         sources[self._false] = self._stages[self._twinned]
-        for sensor in reestimate_sensors(model, values, table):
-            (sensor,) = stage_sensors.hedged(
-                (stage_sensors.with_soft_edges(sensor, is_stage),), trust
-            )
-            sensor = self._with_patient_aftermath(sensor)
-            sensor = stage_sensors.still_ruled_out(sensor, is_stage, share if sensor.hold else 1)
-            sensors.append(stage_sensors.with_states(sensor, model.states, sources))
+        is_stage, sensors = np.arange(model.size) > self._after, []
+        for learned in reestimate_sensors(model, values, table):
+            sensor = hedged(with_soft_edges(learned, is_stage), trust)
+            sensor = with_patient_aftermath(sensor, self._after, self._rest, self._members)
+            sensor = still_ruled_out(sensor, is_stage, share if sensor.hold else 1)
+            sensors.append(with_states(sensor, model.states, sources))
         return tuple(sensors)
-
-    def _with_patient_aftermath(self, sensor: Sensor) -> Sensor:
-        """A tumble in every step must be no more like a new stay than one now and then is."""
-        if not isinstance(sensor, Categorical):
-            return sensor
-        table = sensor.table.copy()
-        after, inside = table[self._after], table[self._members].max(axis=0)
-        is_tumble = (after > USUAL) & (inside > after) & (table[self._rest] < USUAL * inside)
-        if not is_tumble.any() or (raised := inside[is_tumble].sum()) > 0.5:
-            return sensor
-        table[self._after] = np.where(
-            is_tumble, inside, normalised(after * ~is_tumble) * (1 - raised)
-        )
-        return sensor.replace(p=table.tolist())
 
     def _chain(self, chain: Chain, calm: int) -> Chain:
         false = self._inner[np.ix_(self._twinned, self._twinned)]

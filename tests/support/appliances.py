@@ -73,3 +73,15 @@ def delays(changes, loads):
             loads, pairwise([*(s + 2 * MINUTE for s in starts), np.inf]), strict=True
         )
     ]
+
+
+def timer_errors(times, left, load, past):
+    """In minutes, at each reading of a load: of `left`, and of a timer that is told its start."""
+    (began, end), lengths = load, np.diff(past)[:, 0]
+    is_during = (times >= began) & (times < end)
+    longer = [lengths[lengths > gone] for gone in times[is_during] - began]
+    timers = [
+        began + np.median(each) if len(each) else time
+        for each, time in zip(longer, times[is_during], strict=True)
+    ]
+    return abs(np.array([(times + left)[is_during], timers]) - end) / MINUTE

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from streamfilter.config import load_config
-from tests.support.appliances import MINUTE, delays, loads_in, read_power, watch
+from tests.support.appliances import MINUTE, delays, loads_in, read_power, timer_errors, watch
 from tests.support.processes import ROOT, cli, json_lines
 
 # Each one's preset, its state, and the longest pause that is bridged in labelling its loads.
@@ -42,20 +42,19 @@ def minutes_left(data, machine, folder, share=0.5):
         "-o",
         fitted,
     )
-    past = np.diff(loads_in(times[is_early], watts[is_early], pause))[:, 0]
+    past = loads_in(times[is_early], watts[is_early], pause)
     times, watts = times[~is_early], watts[~is_early]
     changes, left = watch(load_config(fitted).plan(None), times, watts)
-    ours, timers, is_whole, loads = [], [], [], loads_in(times, watts, pause)
-    for began, end in loads:
-        has_ends = all((abs(times - at) < MINUTE).any() for at in (began - MINUTE, end + MINUTE))
-        for i in np.flatnonzero((times >= began) & (times < end))[::6]:
-            longer = past[past > times[i] - began]
-            timers.append(abs((began + np.median(longer) if len(longer) else times[i]) - end))
-            ours.append(abs(times[i] + left[i] - end))
-            is_whole.append(has_ends)
+    loads = loads_in(times, watts, pause)
+    errors = [timer_errors(times, left, load, past) for load in loads]
+    whole = [
+        each
+        for each, (began, end) in zip(errors, loads, strict=True)
+        if all((abs(times - at) < MINUTE).any() for at in (began - MINUTE, end + MINUTE))
+    ]
     once = [found[0] / MINUTE for found in delays(changes, loads) if len(found) == 1]
-    errors = np.array([ours, timers]) / MINUTE
-    return errors.mean(1), errors.mean(1, where=is_whole), len(once), len(loads), np.median(once)
+    on_all, on_whole = (np.hstack(some).mean(axis=1) for some in (errors, whole))
+    return on_all, on_whole, len(once), len(loads), np.median(once)
 
 
 def remaining_life(data, folder, fold=0):

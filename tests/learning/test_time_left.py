@@ -1,0 +1,128 @@
+"""`fit --stages` beside a timer, on machines made up at random, at each rate of reports."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamfilter.config import load_config
+from tests.support.appliances import MINUTE, delays, every, timer_errors, watch
+from tests.support.models import T0
+from tests.support.processes import ROOT, cli
+
+
+def phase(random, minutes, watts, spread=0.005):
+    return random.normal(watts, watts * 0.03, round(60 * minutes * random.normal(1, spread)))
+
+
+def drum(random, minutes):
+    """Its rhythm is not that of any reports, which could then all fall in its pauses."""
+    turns = [phase(random, *part, 0.1) for _ in range(99) for part in ((0.3, 150), (0.13, 3))]
+    return np.hstack(turns)[: round(60 * minutes * random.normal(1, 0.005))]
+
+
+def wash(random, heating=0.05, mishap=0):
+    parts = [phase(random, 2, 14), drum(random, 6), phase(random, 12 + mishap, 2000, heating)]
+    parts += [drum(random, 35)]
+    for _ in range(3):
+        parts += [phase(random, 3, 280), phase(random, 2, 14), drum(random, 7)]
+    return np.hstack([*parts, phase(random, 8, 450)])
+
+
+def dishes(random):
+    parts = [(1, 25), (8, 70), (15, 2000, 0.05), (40, 70), (12, 2000), (1, 25), (28, 3), (0.5, 25)]
+    return np.hstack([phase(random, *part) for part in parts])
+
+
+def recording(random, loads, seconds, rests=None):
+    """Times, watts, and where each load truly starts and ends."""
+    rests = rests or random.uniform(300, 900, len(loads))
+    parts = [np.zeros(7200)]
+    for load, minutes in zip(loads, rests, strict=True):
+        parts += [load, np.zeros(round(60 * minutes))]
+    edges, watts = T0 + np.cumsum(list(map(len, parts))), np.hstack(parts).round()
+    return *every(seconds, T0 + np.arange(len(watts) + 0.0), watts), edges[:-1].reshape(-1, 2)
+
+
+def fitted(folder, preset, times, watts):
+    pd.DataFrame({"time": times, "power": watts}).to_csv(folder / "loads.csv", index=False)
+    config = folder / "fitted.yaml"
+    start = ["--model", config if config.exists() else ROOT / f"config/{preset}.yaml"]
+    said = cli(
+        "fit", folder / "loads.csv", *start, "--stages", "washing", "--as-config", "-o", config
+    )
+    return load_config(config).plan(None), said.stderr
+
+
+def trial(folder, preset, make, seconds, taught):
+    """On twelve later loads: our errors, a timer's, and the delays of the finishes, in minutes."""
+    random = np.random.default_rng(0)
+    times, watts, past = recording(random, [make(random) for _ in range(taught)], seconds)
+    plan, _ = fitted(folder, preset, times, watts)
+    times, watts, loads = recording(random, [make(random) for _ in range(12)], seconds)
+    changes, left = watch(plan, times, watts)
+    ours, timers = np.hstack([timer_errors(times, left, load, past) for load in loads])
+    finishes = delays(changes, loads)
+    assert [len(found) for found in finishes] == [1] * 12
+    return ours, timers, np.hstack(finishes) / MINUTE
+
+
+@pytest.mark.parametrize(("preset", "make"), [("washer", wash), ("dishwasher", dishes)])
+def test_one_programme_that_keeps_time_is_no_worse_than_a_timer(tmp_path, preset, make):
+    ours, timers, late = trial(tmp_path, preset, make, 10, taught=4)
+    assert ours.mean() < timers.mean() < 1
+    assert 0 < late.min() <= late.max() < 5
+
+
+@pytest.mark.parametrize(("seconds", "minutes"), [(60, 1.5), (300, 6)])
+def test_slow_reports_cost_about_their_interval(tmp_path, seconds, minutes):
+    ours, _, late = trial(tmp_path, "washer", wash, seconds, taught=8)
+    assert ours.mean() < minutes
+    assert 0 < late.min() <= late.max() < 5 + 2 * seconds / 60
+
+
+@pytest.mark.parametrize(("seconds", "taught"), [(60, 2), (60, 8), (300, 2), (300, 8)])
+def test_a_last_drain_that_reports_miss_is_waited_for(tmp_path, seconds, taught):
+    ours, _, late = trial(tmp_path, "dishwasher", dishes, seconds, taught)
+    assert np.median(ours) < 5 + seconds / 60
+    assert 0 < late.min() <= late.max() < 20
+
+
+def test_one_mishap_shifts_no_later_load(tmp_path):
+    random = np.random.default_rng(0)
+    loads = [wash(random, 0.01, mishap) for mishap in (0, 0, 12, 0, 0)]
+    times, watts, past = recording(random, loads, 10)
+    plan, said = fitted(tmp_path, "washer", times, watts)
+    assert "left out a stay" in said
+    times, watts, loads = recording(random, [wash(random, 0.01), wash(random, 0.01, 12)], 10)
+    _, left = watch(plan, times, watts)
+    usual, slow = (timer_errors(times, left, load, past)[0] for load in loads)
+    assert usual.mean() < 1
+    assert slow[len(slow) // 2 :].mean() < 1
+
+
+@pytest.mark.parametrize("rests", [[19, 23, 2000, 21, 18, 900], [20] * 6])
+def test_loads_that_follow_each_other_are_not_one_with_pauses(tmp_path, rests):
+    random = np.random.default_rng(0)
+    times, watts, _ = recording(random, [wash(random) for _ in rests], 10, rests)
+    assert "found 6 loads" in fitted(tmp_path, "washer", times, watts)[1]
+
+
+def test_a_held_report_counts_once_however_often_it_is_fitted(tmp_path):
+    random = np.random.default_rng(0)
+    loads = [wash(random) for _ in range(2)]
+    plans = [
+        fitted(tmp_path, "washer", *recording(random, loads, seconds)[:2])[0]
+        for seconds in (300, 300, 10)
+    ]
+    assert [plan.model.sensors[0].weight for plan in plans] == [0.2, 0.2, 1]
+
+
+@pytest.mark.parametrize(("preset", "make"), [("washer", wash), ("dishwasher", dishes)])
+@pytest.mark.parametrize("seconds", [60, 300])
+def test_a_stray_report_is_no_load_to_a_model_of_slow_ones(tmp_path, preset, make, seconds):
+    random = np.random.default_rng(0)
+    loads = [make(random) for _ in range(6)]
+    plan, _ = fitted(tmp_path, preset, *recording(random, loads, seconds)[:2])
+    strays = [np.full(seconds, watts) for watts in (14, 25, 45, 70, 87, 150)]
+    changes, _ = watch(plan, *recording(random, strays, seconds)[:2])
+    assert {change.new for change in changes} <= {"idle", "unknown"}
