@@ -36,6 +36,7 @@ FALSE_STARTS = 0.1  # for each true one
 NOTHING_YET = 0.15  # how much an early stage learns from the calm, beside its own steps
 FIRST_TRUST = 4  # for each stay, in place of TRUST
 UNSEEN = 0.1  # how often something that never broke the calm is taken to have done so
+UNSEEN_VALUE = 0.01  # the same of each value, which is small as other states can explain it too
 
 
 class StagedModel:
@@ -110,7 +111,7 @@ class StagedModel:
         early = self._stages[(self._inner[self._twinned] > 0.01).any(axis=0)]
         table[: len(before), early] = NOTHING_YET * table[:, early].sum(axis=0) / len(before)
         trust = np.where(np.arange(model.size) < self._before, 0.0, TRUST)
-        trust[self._before] = len(before) / UNSEEN
+        trust[self._before] = len(before) / UNSEEN_VALUE
         # A stay begins at any moment of a step, so a few cannot show all that the first may hold.
         trust[self._stages[self._firsts]] = FIRST_TRUST * sum(b.episodes for b in self._learned)
         sources = np.arange(model.size)
