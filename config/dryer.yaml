@@ -32,9 +32,11 @@ filters:
         interval: {interval: power}
       when:  # a plug that reports seldom makes each pause and tumble look longer
         - if: {interval: {above: 150}}
-          dwell: {tumbling: 5m, waiting: 20m, turning: 20m, pausing: 2m}
+          dwell: {tumbling: 5m, waiting: 20m, turning: 20m, pausing: 160s}
+          next: {pausing: {turning: 0.75, waiting: 0.25}}  # so a load has fewer of them
         - if: {interval: {above: 40}}
-          dwell: {tumbling: 1m, waiting: 4m, turning: 8m, pausing: 40s}
+          dwell: {tumbling: 1m, waiting: 4m, turning: 8m, pausing: 45s}
+          next: {pausing: {turning: 0.9, waiting: 0.1}}
     inputs:
       - topic: tele/{entity}/SENSOR
         fields: {power: ENERGY.Power}

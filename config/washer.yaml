@@ -30,7 +30,8 @@ filters:
         interval: {interval: power}
       when:  # a plug that reports seldom makes each pause and tumble look longer
         - if: {interval: {above: 150}}
-          dwell: {resting: 2h, tumbling: 5m, turning: 10m, pausing: 4m}
+          dwell: {resting: 2h, tumbling: 5m, turning: 10m, pausing: 5m}
+          next: {pausing: {turning: 0.85, resting: 0.15}}  # so a load has fewer of them
         - if: {interval: {above: 40}}
           dwell: {tumbling: 1m, turning: 2m, pausing: 1m}
     inputs:

@@ -5,18 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamfilter.durations import HOUR, MINUTE, format_duration
+from streamfilter.durations import HOUR, format_duration
 from streamfilter.hmm.chain import Chain, normalised
-from streamfilter.hmm.inference import Sequences
-from streamfilter.hmm.jit import Flags, Floats, Ints
+from streamfilter.hmm.jit import Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.learning.episodes import decoded, report_interval, stretches, with_pauses
+from streamfilter.learning.episodes import stretches
+from streamfilter.learning.loads import in_loads, plug_of
 from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
 
-FAINT_START, BRIEF = 10 * MINUTE, 3 * MINUTE
 PAUSES_IN_THE_LONGEST = 3.5  # of a pausing state's mean stays; the presets wait for 6 to 9
 
 
@@ -34,7 +33,7 @@ def working_state(model: Hmm) -> int | None:
 
 def with_standby(model: Hmm, steps: Steps, entities: Ints) -> Hmm:
     """The lowest bin is made to hold the level at which each plug rests after a load."""
-    sensor, window = _plug(model), max(round(HOUR / model.step), 2)
+    sensor, window = plug_of(model), max(round(HOUR / model.step), 2)
     firsts = np.arange(len(steps.sequences.values))[steps.of_row][np.unique(entities, True)[1]]
     plugs = np.split(steps.sequences.values[:, 0], np.sort(firsts))
     standby = max(_standby(values[~np.isnan(values)], window, sensor.edges[0]) for values in plugs)
@@ -56,54 +55,31 @@ def _standby(values: Floats, window: int, lowest_edge: float) -> float:
     return float(np.quantile(np.quantile(quiet, 0.9, axis=1), 0.75)) if len(quiet) else 0.0
 
 
-def is_active(model: Hmm, data: Sequences) -> Flags:
-    """For each step, whether it shows more than standby."""
-    return np.asarray(data.values[:, 0] >= _plug(model).edges[0])
-
-
-def _plug(model: Hmm) -> Categorical:
-    (sensor,) = model.sensors
-    assert isinstance(sensor, Categorical)
-    return sensor
-
-
-def in_loads(model: Hmm, steps: Steps, working: int) -> Flags:
-    """For each step, whether it is between a load's first reading above standby and its last."""
-    is_working = decoded(model, data := steps.sequences, working)
-    is_working = with_pauses(is_working, data.bounds, report_interval(steps, is_working))
-    active = np.flatnonzero(is_active(model, data))
-    for start, stop in stretches(is_working, data.bounds):
-        first, last = np.searchsorted(active, [start, stop]) - [0, 1]
-        is_working[start:stop] = False
-        if first <= last:
-            # Its first stirrings may be too faint to be told from idling, except in hindsight.
-            earliest = active[first] - FAINT_START / model.step
-            while first and active[first - 1] >= max(earliest, active[first] - BRIEF / model.step):
-                first -= 1
-            is_working[active[first] : active[last] + 1] = True
-    return is_working
-
-
 def pausing_states(model: Hmm, working: int) -> Ints:
-    return np.flatnonzero((model.group_of == working) & (_plug(model).table[:, 0] > 0.5))
+    return np.flatnonzero((model.group_of == working) & (plug_of(model).table[:, 0] > 0.5))
 
 
-def with_own_times(model: Hmm, steps: Steps, working: int) -> tuple[Hmm, int]:
-    """It is made to outlast its pauses. Also returns the number of loads."""
+def with_own_times(model: Hmm, steps: Steps, working: int) -> Hmm:
+    """It is made to outlast its pauses."""
     data, is_working = steps.sequences, in_loads(model, steps, working)
     loads = stretches(is_working, data.bounds)
-    is_low = data.values[:, 0] < _plug(model).edges[0]
+    is_low = data.values[:, 0] < plug_of(model).edges[0]
     longest = np.diff(stretches(is_working & is_low, data.bounds)).max(initial=0)
     pausing = pausing_states(model, working)
     if len(loads):
         log.info(
-            "found %d loads of about %s, which pause for up to %s",
-            len(loads),
+            "found %s of about %s%s",
+            f"{len(loads)} loads" if len(loads) > 1 else "1 load",
             format_duration(float(np.median(np.diff(loads))) * model.step),
-            format_duration(longest * model.step),
+            f", with pauses of up to {format_duration(longest * model.step)}" if longest else "",
+        )
+    else:
+        log.warning(
+            "the data has no whole load: a rise from under %g and back, with a rest on each side",
+            plug_of(model).edges[0],
         )
     chains = [_slowed(chain, pausing, longest / PAUSES_IN_THE_LONGEST) for chain in model.chains]
-    return model.with_chains(chains), len(loads)
+    return model.with_chains(chains)
 
 
 def _slowed(chain: Chain, states: Ints, least_stay: float) -> Chain:

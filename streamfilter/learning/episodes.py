@@ -2,20 +2,14 @@
 
 import numpy as np
 
-from streamfilter.hmm.inference import Sequences, smoothed
 from streamfilter.hmm.jit import Flags, Floats, Ints
-from streamfilter.hmm.model import Hmm
 from streamfilter.offline.steps import Steps
 
 OTHER_KIND = 1.2  # a stay that is longer than the next shorter by this factor
 MOST_KINDS = 6
+STEADY = 0.7  # of its usual interval, which nearly all of a periodic device's are above
 TIMED = 0.03  # by what share of itself a pause may vary
 FAR_OFF, LEAST_OFF = 5, 0.04  # times the usual distance from the median; and a share of the median
-
-
-def decoded(model: Hmm, data: Sequences, state: int) -> Flags:
-    """For each step, whether it was in that published state, in hindsight."""
-    return model.by_group(smoothed(model, data).beliefs)[:, state] > 0.5
 
 
 def stretches(is_inside: Flags, bounds: Ints) -> Ints:
@@ -26,24 +20,33 @@ def stretches(is_inside: Flags, bounds: Ints) -> Ints:
 
 
 def with_pauses(is_inside: Flags, bounds: Ints, interval: float) -> Flags:
-    """A short break that recurs, more exactly than people reload, is a pause in one stay."""
+    """A short break that recurs at one point, more exactly than people reload, is a pause."""
     stays, breaks = stretches(is_inside, bounds), stretches(~is_inside, bounds)
+    length_at = {edge: stop - start for start, stop in stays for edge in (start, stop)}
+    sides = np.array([length_at.get(edge, np.nan) for edge in breaks.flat]).reshape(-1, 2)
     bridged, lengths = is_inside.copy(), np.diff(breaks)[:, 0]
     longest = np.diff(stays).max(initial=0)
-    whole = stays[np.diff(stays)[:, 0] * OTHER_KIND > longest]
-    for (start, stop), length in zip(breaks, lengths, strict=True):
-        alike = np.count_nonzero(abs(lengths - length) <= TIMED * length + 2 * interval)
-        is_repeat = start in whole and stop in whole  # as of a machine that works to a schedule
-        is_pause = length < longest and not is_repeat
-        bridged[start:stop] = is_pause and alike >= max(2, 0.4 * len(lengths))
+    for (start, stop), length, (before, after) in zip(breaks, lengths, sides, strict=True):
+        peers = lengths[are_alike(sides[:, 0], before, interval)]
+        alike = np.count_nonzero(abs(peers - length) <= TIMED * length + 2 * interval)
+        # As of a machine that works to a schedule.
+        is_repeat = length < before and are_alike(before, after, interval)
+        bridged[start:stop] = (
+            length < longest and not is_repeat and alike >= max(2, 0.4 * len(peers))
+        )
     return bridged
+
+
+def are_alike(lengths: Floats, other: float, interval: float) -> Flags:
+    return np.maximum(lengths, other) <= OTHER_KIND * np.minimum(lengths, other) + interval
 
 
 def report_interval(steps: Steps, is_inside: Flags) -> float:
     """How often there is news in stays, in steps. A device that reports on change is up to date."""
     spoken = np.unique(np.arange(len(is_inside))[steps.of_row])
     silences = np.diff(spoken)[is_inside[spoken[:-1]]]
-    return float(np.quantile(silences, 0.1)) if len(silences) else 1.0
+    short, usual = np.quantile(silences, [0.1, 0.5]) if len(silences) else (1, 1)
+    return float(usual if short > STEADY * usual else short)
 
 
 def kinds_by_length(lengths: Floats) -> list[Ints]:

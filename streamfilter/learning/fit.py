@@ -16,17 +16,13 @@ from streamfilter.hmm.inference import Sequences, filtered
 from streamfilter.hmm.jit import Flags
 from streamfilter.hmm.model import Hmm
 from streamfilter.learning.adjusting import MANY, adjust
-from streamfilter.learning.appliance import (
-    in_loads,
-    with_own_times,
-    with_standby,
-    working_state,
-)
+from streamfilter.learning.appliance import with_own_times, with_standby, working_state
 from streamfilter.learning.baselines import normal_model
 from streamfilter.learning.choosing import Choice, choose
 from streamfilter.learning.endings import longest_pause, with_unseen_endings
 from streamfilter.learning.features import HOUR, Evidence, features_of, with_signals
 from streamfilter.learning.guessing import blank_model, with_holds
+from streamfilter.learning.loads import in_loads, with_rests_filled
 from streamfilter.learning.model_file import rounded, with_digits
 from streamfilter.learning.outliers import with_ranges
 from streamfilter.learning.request import Request
@@ -97,20 +93,23 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
         start, rows = ranged, data.rows(ranged)
     if not request.start and start.step and rows.stamps is not None:
         start = with_holds(start, rows.entities, rows.stamps, rows.values)
-    arranged = arrange(start, data.rules, rows, for_learning=not (request.wear or request.normal))
-    steps = arranged.sequences
+    with at("--stages"):
+        state = start.published.position(request.stages) if request.stages else None
+    has_gaps = not (request.wear or request.normal)
+    arranged = arrange(start, data.rules, rows, for_learning=has_gaps)
 
     # A few corrections do not show where loads begin and end.
-    finds_loads = steps.labels is None or (request.stages and (steps.labels >= 0).mean() < MANY)
+    labels = arranged.sequences.labels
+    finds_loads = labels is None or (request.stages and (labels >= 0).mean() < MANY)
     working = working_state(start) if finds_loads else None
     if working is not None:
-        start = with_standby(start, arranged, rows.entities)
-        start, loads = with_own_times(start, arranged, working)
-        if not loads:
-            log.warning("the data has no whole load; record until one has finished")
-    if request.stages and given:
+        if (filled := with_rests_filled(start, rows)) is not rows:
+            rows = filled
+            arranged = arrange(start, data.rules, rows, for_learning=True, quiet=True)
+        start = with_own_times(with_standby(start, arranged, rows.entities), arranged, working)
+    steps = arranged.sequences
+    if given and state is not None:
         with at("--stages"):
-            state = start.published.position(request.stages)
             is_load = _whole_loads(given, start, arranged, state) if state == working else None
             stays = find_stays(start, state, data.rules, rows, arranged, is_load)
             model, errors = with_stages(start, state, stays)

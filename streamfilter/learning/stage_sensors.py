@@ -18,7 +18,7 @@ TRUST = 167  # a stage gives each bin or word at least half a reading in so many
 NEXT_STAGE, NEXT_BIN = 0.1, 0.08  # how much of a reading counts there too
 # So many steps are borrowed from the stages within about REACH, and so many from all.
 NEARBY, ANYWHERE, REACH = 1.0, 0.4, 5
-RULED_OUT, USUAL = 0.01, 0.02  # shares of a state's steps
+NEVER, RULED_OUT, USUAL = 1e-5, 0.01, 0.02  # shares of a state's steps
 
 
 def with_states(sensor: Sensor, states: States, sources: Sequence[int] | Ints) -> Sensor:
@@ -81,6 +81,15 @@ def with_patient_aftermath(sensor: Sensor, aftermath: int, rest: int, working: I
     if not is_tumble.any() or (raised := inside[is_tumble].sum()) > 0.5:
         return sensor
     table[aftermath] = np.where(is_tumble, inside, normalised(after * ~is_tumble) * (1 - raised))
+    return sensor.replace(**sensor.parameters_of(table))
+
+
+def with_faint_false_starts(sensor: Sensor, false: Ints, outside: Ints) -> Sensor:
+    """What no state outside a stay can show, such as heating, ends the doubt at once."""
+    if not isinstance(sensor, Discrete):
+        return sensor
+    table, most = sensor.table.copy(), sensor.table[outside].max(axis=0)
+    table[false] = normalised(np.where(most < NEVER, most, table[false]))
     return sensor.replace(**sensor.parameters_of(table))
 
 

@@ -24,6 +24,7 @@ from streamfilter.learning.stage_sensors import (
     hedged,
     shared,
     still_ruled_out,
+    with_faint_false_starts,
     with_patient_aftermath,
     with_soft_edges,
     with_states,
@@ -84,7 +85,7 @@ class StagedModel:
         start, published = self._start, self._start.published.names
         stay = published[self._state]
         stages = branches.stage_names(stay, self._learned)
-        false = ["false start" + stages[stage].removeprefix(stay) for stage in self._twinned]
+        false = [f"false {stages[stage]}" for stage in self._twinned]
         outer = [f"before {stay}", f"after {stay}", *false]
         if any(name in start.states for name in outer + stages):
             raise UserError("START has such stages already; start from the model that it came from")
@@ -121,7 +122,8 @@ class StagedModel:
             sensor = hedged(with_soft_edges(learned, is_stage), trust)
             sensor = with_patient_aftermath(sensor, self._after, self._rest, self._members)
             sensor = still_ruled_out(sensor, is_stage, share if sensor.hold else 1)
-            sensors.append(with_states(sensor, model.states, sources))
+            sensor = with_states(sensor, model.states, sources)
+            sensors.append(with_faint_false_starts(sensor, self._false, self._outside))
         return tuple(sensors)
 
     def _chain(self, chain: Chain, calm: int) -> Chain:

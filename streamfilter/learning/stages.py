@@ -50,7 +50,7 @@ def _learned(start: Hmm, state: int, stays: Stays, tell: int) -> Hmm:
     sensors = [_refined(s, inside[:, c], stays.data.values[:, c]) for s, c in start.placed]
     # A report that is held for several steps is still only one.
     most = max((s.weight for s in sensors if s.hold), default=0)
-    share = 1 / max(stays.interval * most, 1)
+    share = 1 / max(_steps_showing(start, stays) * most, 1)
     sensors = [s.replace(weight=s.weight * share) if s.hold else s for s in sensors]
     refined = replace(start, sensors=tuple(sensors))
     lengths, learned, doubts = stays.lengths, [], []
@@ -67,6 +67,12 @@ def _learned(start: Hmm, state: int, stays: Stays, tell: int) -> Hmm:
             log.log(tell, "left out a stay of %s, as a mishap", span(start, lengths[odd]))
     around = surroundings_of(refined, state, stays.data, stays.spans)
     return StagedModel(refined, stays.ratio, state, learned, around, doubts).assembled(share)
+
+
+def _steps_showing(start: Hmm, stays: Stays) -> float:
+    """One report. If they are few, an extreme shows also in the step in which the next comes."""
+    keeps_extremes = any(sensor.reduce in ("min", "max") for sensor in start.sensors)
+    return stays.interval + (keeps_extremes and stays.interval > 0.75)
 
 
 def _branch(sensors: list[Sensor], stays: Stays, count: int) -> Branch:
@@ -102,12 +108,14 @@ def _held_out_errors(learn: Callable[[Stays, int], Hmm], stays: Stays, state: in
 
 def _doubt(start: Hmm, state: int, stays: Stays) -> int:
     """For how many steps a stay may show nothing that could not be seen outside it."""
-    most, counts = min(math.ceil(LONGEST_FALSE_START / (start.step or MINUTE)), MOST_FALSE), []
+    most = min(math.ceil(LONGEST_FALSE_START / (start.step or MINUTE)), MOST_FALSE)
+    # One report may be a stray, and the next may be lost.
+    counts = [math.ceil(2 * stays.interval) + 1 if start.step else 0]
     for own in stays.takes:
         scores = log_likelihoods(start.sensors, own[0].steps[:most])
         is_telling = scores[:, start.group_of != state].max(axis=1) < scores.max(axis=1) - 1
-        counts.append(np.append(is_telling, True).argmax())
-    return int(max(counts))
+        counts.append(int(np.append(is_telling, True).argmax()))
+    return max(counts)
 
 
 def _refined(sensor: Sensor, inside: Floats, everywhere: Floats) -> Sensor:

@@ -5,7 +5,15 @@ import pandas as pd
 import pytest
 
 from streamfilter.config import load_config
-from tests.support.appliances import MINUTE, delays, every, timer_errors, watch
+from tests.support.appliances import (
+    MINUTE,
+    delays,
+    every,
+    finishes_in,
+    on_change,
+    timer_errors,
+    watch,
+)
 from tests.support.models import T0
 from tests.support.processes import ROOT, cli
 
@@ -114,15 +122,81 @@ def test_a_held_report_counts_once_however_often_it_is_fitted(tmp_path):
         fitted(tmp_path, "washer", *recording(random, loads, seconds)[:2])[0]
         for seconds in (300, 300, 10)
     ]
-    assert [plan.model.sensors[0].weight for plan in plans] == [0.2, 0.2, 1]
+    assert [plan.model.sensors[0].weight for plan in plans] == pytest.approx(
+        [1 / 6, 1 / 6, 1], abs=1e-3
+    )
 
 
-@pytest.mark.parametrize(("preset", "make"), [("washer", wash), ("dishwasher", dishes)])
+def hot_at_once(random):
+    return np.hstack([phase(random, 50, 2400), phase(random, 8, 200)])
+
+
+@pytest.mark.parametrize("make", [wash, dishes, hot_at_once])
+@pytest.mark.parametrize("preset", ["washer", "dishwasher"])
 @pytest.mark.parametrize("seconds", [60, 300])
 def test_a_stray_report_is_no_load_to_a_model_of_slow_ones(tmp_path, preset, make, seconds):
     random = np.random.default_rng(0)
     loads = [make(random) for _ in range(6)]
     plan, _ = fitted(tmp_path, preset, *recording(random, loads, seconds)[:2])
     strays = [np.full(seconds, watts) for watts in (14, 25, 45, 70, 87, 150)]
-    changes, _ = watch(plan, *recording(random, strays, seconds)[:2])
+    times, watts, _ = recording(random, strays, seconds)
+    changes, _ = watch(plan, times + random.uniform(0, seconds / 20, len(times)), watts)
     assert {change.new for change in changes} <= {"idle", "unknown"}
+
+
+def test_a_soak_in_one_programme_of_three_is_a_pause(tmp_path):
+    random = np.random.default_rng(0)
+    soaked = [(20, 2000), (30, 150), (9, 0), (70, 150), (8, 450)]
+    programmes = [wash, hot_at_once, lambda _: np.hstack([phase(random, *p) for p in soaked])]
+    loads = [make(random) for make in programmes * 3]
+    plan, said = fitted(tmp_path, "washer", *recording(random, loads, 10)[:2])
+    assert "found 9 loads" in said
+    times, watts, loads = recording(random, [make(random) for make in programmes], 10)
+    assert [len(found) for found in delays(watch(plan, times, watts)[0], loads)] == [1] * 3
+
+
+def test_tumbles_that_the_preset_waits_out_are_no_part_of_a_fitted_load(tmp_path):
+    random = np.random.default_rng(0)
+    tumbles = np.tile(np.repeat([3, 90], [110, 10]), 15)
+    loads = [np.append(wash(random), tumbles) for _ in range(6)]
+    plan, _ = fitted(tmp_path, "washer", *recording(random, loads[:3], 10)[:2])
+    times, watts, loads = recording(random, loads[3:], 10)
+    loads[:, 1] -= len(tumbles)
+    late = np.hstack(delays(watch(plan, times, watts)[0], loads)) / MINUTE
+    assert late == pytest.approx([2.5] * 3, abs=2.5)
+
+
+def test_a_flicker_before_the_last_drain_is_no_tumbling(tmp_path):
+    random = np.random.default_rng(0)
+    parts = [(20, 2000), (30, 70), *[(1, 8), (1 / 6, 12)] * 4, (25, 3), (0.5, 25)]
+    loads = [np.hstack([phase(random, *part) for part in parts]) for _ in range(2)]
+    said = fitted(tmp_path, "dishwasher", *recording(random, loads, 10)[:2])[1]
+    assert "found 2 loads of about 80" in said
+
+
+def test_a_plug_that_is_silent_at_rest_can_be_fitted(tmp_path):
+    random = np.random.default_rng(0)
+    times, watts, past = recording(random, [wash(random) for _ in range(4)], 10)
+    plan, said = fitted(tmp_path, "washer", *on_change(times, watts))
+    assert "found 4 loads" in said
+    times, watts, loads = recording(random, [wash(random)], 10)
+    times, watts = on_change(times, watts)
+    changes, left = watch(plan, times, watts)
+    assert np.median(timer_errors(times, left, loads[0], past)[0]) < 1
+    assert len(finishes_in(changes)) == 1
+
+
+def test_a_gap_in_a_recording_is_not_taken_for_rest(tmp_path):
+    random = np.random.default_rng(0)
+    times, watts, loads = recording(random, [wash(random) for _ in range(4)], 10)
+    is_kept = abs(times - (loads[1, 0] - 3600)) > 5400
+    assert "found 3 loads" in fitted(tmp_path, "washer", times[is_kept], watts[is_kept])[1]
+
+
+@pytest.mark.parametrize("preset", ["washer", "dryer"])
+@pytest.mark.parametrize("seconds", [10, 60, 300])
+def test_a_preset_expects_no_longer_a_load_of_a_slower_plug(preset, seconds):
+    random = np.random.default_rng(0)
+    times, watts, _ = recording(random, [hot_at_once(random)], seconds)
+    _, left = watch(load_config(ROOT / f"config/{preset}.yaml").plan(None), times, watts)
+    assert 30 < np.median(left[watts > 100]) / MINUTE < 90
