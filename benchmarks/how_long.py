@@ -7,6 +7,19 @@ from pathlib import Path
 from benchmarks.report import table
 from tests.support import real_data
 
+# The share of the days that is learned from, and the seconds between reports.
+OTHERS = {
+    "from a third of the days": (1 / 3, 10),
+    "from two thirds": (2 / 3, 10),
+    "a report a minute": (0.5, 60),
+    "one in 5 minutes": (0.5, 300),
+}
+
+
+def _on_whole_loads(data, machine, folder, share, seconds):
+    _, (ours, timer), *_ = real_data.minutes_left(data, machine, folder, share, seconds)
+    return f"{ours:.2f} / {timer:.2f}"
+
 
 def how_long():
     data = Path(os.environ["STREAMFILTER_DATA"])
@@ -15,10 +28,15 @@ def how_long():
         rows = []
         for machine in real_data.MACHINES:
             on_all, on_whole, once, loads, delay = real_data.minutes_left(data, machine, folder)
-            errors = (f"{ours:.1f} / {timer:.1f}" for ours, timer in (on_all, on_whole))
+            errors = (f"{ours:.2f} / {timer:.2f}" for ours, timer in (on_all, on_whole))
             rows.append((machine, *errors, f"{once} of {loads}", f"{delay:.1f}"))
         titles = ("error / a timer's, min", "on whole loads", "finish once", "median delay, min")
         table(("Machine", *titles), rows)
+        rows = [
+            (machine, *(_on_whole_loads(data, machine, folder, *how) for how in OTHERS.values()))
+            for machine in real_data.MACHINES
+        ]
+        table(("Whole loads", *OTHERS), rows)
         error, held = real_data.remaining_life(data, folder)
         score, false_alarms = real_data.alarms(data, folder)
         rows = [

@@ -137,6 +137,14 @@ def test_minutes_left_beat_a_timer_where_there_are_several_programmes(data, tmp_
     assert (ours < timer / 2, once, delay < 5) == (True, loads, True)
 
 
+@pytest.mark.parametrize("machine", ["washer-b", "dryer", "dishwasher-b"])
+def test_minutes_left_are_no_worse_than_a_timer_on_whole_loads(data, tmp_path, machine):
+    _, (ours, timer), once, loads, delay = real_data.minutes_left(data, machine, tmp_path)
+    assert ours <= timer
+    assert once == loads - (machine == "dishwasher-b")  # whose recording stops as its last ends
+    assert delay < 5
+
+
 def test_remaining_life(data, tmp_path):
     error, held = real_data.remaining_life(data, tmp_path)
     assert error <= 17.5

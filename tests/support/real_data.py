@@ -6,7 +6,15 @@ import numpy as np
 import pandas as pd
 
 from streamfilter.config import load_config
-from tests.support.appliances import MINUTE, delays, loads_in, read_power, timer_errors, watch
+from tests.support.appliances import (
+    MINUTE,
+    delays,
+    every,
+    loads_in,
+    read_power,
+    timer_errors,
+    watch,
+)
 from tests.support.processes import ROOT, cli, json_lines
 
 # Each one's preset, its state, and the longest pause that is bridged in labelling its loads.
@@ -18,7 +26,7 @@ MACHINES = {
 }
 
 
-def minutes_left(data, machine, folder, share=0.5):
+def minutes_left(data, machine, folder, share=0.5, seconds=10):
     """Fitted on the first days: its mean error, a timer's, and how the later loads finish.
 
     Each error is given twice: on all loads, and on those whose ends the recording shows.
@@ -27,10 +35,10 @@ def minutes_left(data, machine, folder, share=0.5):
     times, watts = read_power(data / f"tracebase/{machine}.csv")
     days = np.unique(times // 86400)
     is_early = times // 86400 < days[round(len(days) * share)]
-    pd.DataFrame({"time": times, "power": watts})[is_early].to_csv(
-        folder / "early.csv", index=False
-    )
-    start, fitted = ROOT / f"config/{preset}.yaml", folder / f"{machine}.yaml"
+    early, later = ((times[part], watts[part]) for part in (is_early, ~is_early))
+    table = dict(zip(("time", "power"), every(seconds, *early), strict=True))
+    pd.DataFrame(table).to_csv(folder / "early.csv", index=False)
+    start, fitted = ROOT / f"config/{preset}.yaml", folder / f"{machine}-{share}-{seconds}.yaml"
     cli(
         "fit",
         folder / "early.csv",
@@ -42,15 +50,14 @@ def minutes_left(data, machine, folder, share=0.5):
         "-o",
         fitted,
     )
-    past = loads_in(times[is_early], watts[is_early], pause)
-    times, watts = times[~is_early], watts[~is_early]
-    changes, left = watch(load_config(fitted).plan(None), times, watts)
-    loads = loads_in(times, watts, pause)
-    errors = [timer_errors(times, left, load, past) for load in loads]
+    past, loads = loads_in(*early, pause), loads_in(*later, pause)
+    told = every(seconds, *later)
+    changes, left = watch(load_config(fitted).plan(None), *told)
+    errors = [timer_errors(told[0], left, load, past) for load in loads]
     whole = [
         each
         for each, (began, end) in zip(errors, loads, strict=True)
-        if all((abs(times - at) < MINUTE).any() for at in (began - MINUTE, end + MINUTE))
+        if all((abs(later[0] - at) < MINUTE).any() for at in (began - MINUTE, end + MINUTE))
     ]
     once = [found[0] / MINUTE for found in delays(changes, loads) if len(found) == 1]
     on_all, on_whole = (np.hstack(some).mean(axis=1) for some in (errors, whole))
