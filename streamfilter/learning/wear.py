@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,19 @@ from streamfilter.offline.explain_context import span
 
 log = logging.getLogger(__name__)
 
-STAGES = 40
-LIVES_IN_A_BRANCH, MOST_BRANCHES = 15, 3
+
+class Layout(NamedTuple):
+    """The more stages a branch has, the more it goes by the time that has passed."""
+
+    stages: int  # at most, in a branch
+    pace: float  # at most, in stages a step
+    curve: float  # under 1, the last stages are the shortest, for wear that speeds up
+    lives: int  # at least, in a branch
+    branches: int  # at most
+
+
+LAYOUTS = (Layout(40, 0.5, 0.6, 15, 3), Layout(100, 0.7, 1, 10, 4))
+ENOUGH_TO_COMPARE = 30  # lives; with fewer, luck often favours the second
 WEIGHTS = (1, 0.6, 0.35, 0.2, 0.1, 0.05, 0.02)
 USUAL_WEIGHT = 0.2  # with too few entities to choose one
 MARGIN = 3  # times the range of the data
@@ -67,49 +78,52 @@ def _believable(values: Floats) -> list[float]:
 
 def learn_wear(shape: Hmm, data: Sequences) -> tuple[Hmm, Errors | None]:
     lives = [data.values[start:stop] for start, stop in pairwise(data.bounds)]
-    weight, errors = _best_weight(shape, lives) if len(lives) >= FOLDS else (USUAL_WEIGHT, None)
-    model = _learned(shape, lives)
+    layout, weight, errors = LAYOUTS[0], USUAL_WEIGHT, None
+    if len(lives) >= FOLDS:
+        layout, weight, errors = _best(shape, lives)
+    model = _learned(shape, lives, layout)
     usual = span(shape, float(np.median(np.diff(data.bounds))))
     log.info("%d stages, from %d lives of about %s", model.size - 1, len(lives), usual)
     return replace(model, sensors=(model.sensors[0].replace(weight=weight),)), errors
 
 
-def _best_weight(shape: Hmm, lives: list[Floats]) -> tuple[float, Errors]:
+def _best(shape: Hmm, lives: list[Floats]) -> tuple[Layout, float, Errors]:
     """By the error of `until`'s three levels, on lives left out. Near the end it counts more."""
     lengths, levels = np.array(list(map(len, lives))), np.array(LEVELS)[:, None]
-    losses, misses, timers = np.zeros(len(WEIGHTS)), np.zeros(len(WEIGHTS)), 0.0
+    layouts = LAYOUTS if len(lives) >= ENOUGH_TO_COMPARE else LAYOUTS[:1]
+    (losses, misses), timers = np.zeros((2, len(layouts), len(WEIGHTS))), 0.0
     for fold in range(FOLDS):
-        others = np.flatnonzero(np.arange(len(lives)) % FOLDS != fold)
-        model, own = _learned(shape, [lives[i] for i in others]), lengths[fold::FOLDS]
+        others, own = np.flatnonzero(np.arange(len(lives)) % FOLDS != fold), lengths[fold::FOLDS]
         data = Sequences(np.vstack(lives[fold::FOLDS]), np.append(0, own.cumsum()))
-        scores = model.log_likelihoods(data.values)
-        countdown = Countdown(model, model.group_of == 1)
         positions, gone, left = scored_steps(own)
         timers += abs(timer(lengths[others], gone) - left).mean()
-        for i, weight in enumerate(WEIGHTS):
-            beliefs = filter_scores(model, data, scores * weight).beliefs[positions]
-            said = countdown.steps_left(beliefs)
-            errors = np.sqrt(left - 1) - np.sqrt(said)  # the last row is the failure
-            losses[i] += np.maximum(levels * errors, (levels - 1) * errors).mean()
-            misses[i] += abs(left - 1 - said[1]).mean()
+        for i, layout in enumerate(layouts):
+            model = _learned(shape, [lives[life] for life in others], layout)
+            scores = model.log_likelihoods(data.values)
+            countdown = Countdown(model, model.group_of == 1)
+            for j, weight in enumerate(WEIGHTS):
+                beliefs = filter_scores(model, data, scores * weight).beliefs[positions]
+                said = countdown.steps_left(beliefs)
+                errors = np.sqrt(left - 1) - np.sqrt(said)  # the last row is the failure
+                losses[i, j] += np.maximum(levels * errors, (levels - 1) * errors).mean()
+                misses[i, j] += abs(left - 1 - said[1]).mean()
         log.info("tried it on entities left out, %d of %d", fold + 1, FOLDS)
-    best = int(losses.argmin())
-    return WEIGHTS[best], Errors(misses[best] / FOLDS, timers / FOLDS)
+    i, j = divmod(int(losses.argmin()), len(WEIGHTS))
+    return LAYOUTS[i], WEIGHTS[j], Errors(misses[i, j] / FOLDS, timers / FOLDS)
 
 
-def _learned(shape: Hmm, lives: list[Floats]) -> Hmm:
+def _learned(shape: Hmm, lives: list[Floats], layout: Layout) -> Hmm:
     """Entities that wear slowly and fast get a branch each."""
     kinds = np.array_split(
         np.argsort(list(map(len, lives))),
-        np.clip(len(lives) // LIVES_IN_A_BRANCH, 1, MOST_BRANCHES),
+        np.clip(len(lives) // layout.lives, 1, layout.branches),
     )
     learned = []
     for kind in kinds:
         episodes = [lives[i][:-1] for i in kind]  # the last row is the failure
-        count = min(STAGES, min(map(len, episodes)) // 2 or 1)
-        # Wear speeds up, so the last stages are the shortest.
+        count = min(layout.stages, int(min(map(len, episodes)) * layout.pace) or 1)
         guesses = [
-            ((1 - np.linspace(1, 0, len(each)) ** 0.6) * (count - 0.5)).astype(int)
+            ((1 - np.linspace(1, 0, len(each)) ** layout.curve) * (count - 0.5)).astype(int)
             for each in episodes
         ]
         learned.append(branches.learn_branch(shape.sensors, episodes, guesses, _estimate))
