@@ -7,16 +7,20 @@ import numpy as np
 
 from streamfilter.durations import HOUR, format_duration
 from streamfilter.hmm.chain import Chain, normalised
-from streamfilter.hmm.jit import Floats, Ints
+from streamfilter.hmm.inference import Sequences
+from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
+from streamfilter.learning.endings import with_late_endings, with_unseen_endings
 from streamfilter.learning.episodes import stretches
-from streamfilter.learning.loads import in_loads, plug_of
+from streamfilter.learning.loads import LONG_PAUSE, in_loads, plug_of
 from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
 
-PAUSES_IN_THE_LONGEST = 3.5  # of a pausing state's mean stays; the presets wait for 6 to 9
+# In a pausing state's mean stays: the longest pause of the data, and that which START is made for.
+# The presets finish after 6 to 9.
+PAUSES_IN_THE_LONGEST, PAUSES_WAITED = 3.5, 4.5
 
 
 def working_state(model: Hmm) -> int | None:
@@ -31,7 +35,24 @@ def working_state(model: Hmm) -> int | None:
     return int(lowest.argmin()) if lowest.max() > 0.75 and lowest.min() < 0.5 else None
 
 
-def with_standby(model: Hmm, steps: Steps, entities: Ints) -> Hmm:
+def adapted(
+    model: Hmm, steps: Steps, entities: Ints, working: int, *, for_stages: bool
+) -> tuple[Hmm, Flags]:
+    """With the machine's own standby level and pauses. Also returns which steps are in loads."""
+    model, data = _with_standby(model, steps, entities), steps.sequences
+    is_load, resolution = in_loads(model, steps, working)
+    pausing = np.flatnonzero((model.group_of == working) & (plug_of(model).table[:, 0] > 0.5))
+    waited = round(PAUSES_WAITED * model.chain.mean_stay()[pausing].max(initial=0))
+    if waited * model.step <= LONG_PAUSE:
+        return _with_own_pauses(model, data, is_load, pausing), is_load
+    is_load = with_late_endings(model, data, is_load, resolution)
+    patient = _with_own_pauses(model, data, is_load, pausing)
+    if for_stages:
+        is_load = with_unseen_endings(model, data, is_load, resolution, waited)
+    return patient, is_load
+
+
+def _with_standby(model: Hmm, steps: Steps, entities: Ints) -> Hmm:
     """The lowest bin is made to hold the level at which each plug rests after a load."""
     sensor, window = plug_of(model), max(round(HOUR / model.step), 2)
     firsts = np.arange(len(steps.sequences.values))[steps.of_row][np.unique(entities, True)[1]]
@@ -55,22 +76,17 @@ def _standby(values: Floats, window: int, lowest_edge: float) -> float:
     return float(np.quantile(np.quantile(quiet, 0.9, axis=1), 0.75)) if len(quiet) else 0.0
 
 
-def pausing_states(model: Hmm, working: int) -> Ints:
-    return np.flatnonzero((model.group_of == working) & (plug_of(model).table[:, 0] > 0.5))
-
-
-def with_own_times(model: Hmm, steps: Steps, working: int) -> Hmm:
-    """It is made to outlast its pauses."""
-    data, is_working = steps.sequences, in_loads(model, steps, working)
-    loads = stretches(is_working, data.bounds)
+def _with_own_pauses(model: Hmm, data: Sequences, is_load: Flags, pausing: Ints) -> Hmm:
+    lengths = np.diff(stretches(is_load, data.bounds))[:, 0]
     is_low = data.values[:, 0] < plug_of(model).edges[0]
-    longest = np.diff(stretches(is_working & is_low, data.bounds)).max(initial=0)
-    pausing = pausing_states(model, working)
-    if len(loads):
+    longest = np.diff(stretches(is_load & is_low, data.bounds)).max(initial=0)
+    if len(lengths):
         log.info(
-            "found %s of about %s%s",
-            f"{len(loads)} loads" if len(loads) > 1 else "1 load",
-            format_duration(float(np.median(np.diff(loads))) * model.step),
+            "found %s of %s%s",
+            f"{len(lengths)} loads" if len(lengths) > 1 else "1 load",
+            " to ".join(
+                format_duration(n * model.step) for n in sorted({*np.quantile(lengths, [0, 1])})
+            ),
             f", with pauses of up to {format_duration(longest * model.step)}" if longest else "",
         )
     else:

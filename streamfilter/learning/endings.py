@@ -1,46 +1,54 @@
-"""A load may end with a long pause and then a brief drain, which slow reports often miss."""
+"""A load may end with a long pause and then a brief drain. Lengths are in steps."""
 
 import logging
 
 import numpy as np
 
 from streamfilter.durations import SECOND, format_duration
+from streamfilter.hmm.inference import Sequences
 from streamfilter.hmm.jit import Flags
 from streamfilter.hmm.model import Hmm
-from streamfilter.learning.appliance import pausing_states
-from streamfilter.learning.episodes import are_alike, report_interval, stretches
+from streamfilter.learning.episodes import are_alike, stretches, with_pauses
 from streamfilter.learning.loads import LONG_PAUSE, is_active
-from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
 
 DRAIN = 30 * SECOND
-WAITED = 4.5  # of a pausing state's mean stays
 RISK = 0.05  # that all loads of a kind have missed it
 
 
-def longest_pause(model: Hmm, working: int) -> int:
-    """That it is made to wait out, in steps."""
-    stays = model.chain.mean_stay()[pausing_states(model, working)]
-    return round(WAITED * float(stays.max(initial=0)))
+def with_late_endings(model: Hmm, data: Sequences, is_load: Flags, resolution: float) -> Flags:
+    """START takes a drain for a stray if it comes too late, but a drain keeps its time."""
+    is_any = is_load | is_active(model, data)
+    is_pause = with_pauses(is_any, data.bounds, resolution, model.step) & ~is_any
+    longer = is_load.copy()
+    stops = dict(stretches(is_any, data.bounds).tolist())
+    for began, ended in stretches(is_pause, data.bounds):
+        if is_load[began - 1] and (ended - began) * model.step > LONG_PAUSE:
+            longer[began : stops.get(ended, began)] = True
+    return longer
 
 
-def with_unseen_endings(model: Hmm, steps: Steps, is_working: Flags, pause: int) -> Flags:
-    """Each load gets the longest ending of its kind or, if all may have missed it, the `pause`."""
-    data, interval = steps.sequences, report_interval(steps, is_working)
-    missed = 1 - DRAIN / (interval * model.step)
-    if missed <= 0 or pause * model.step <= LONG_PAUSE:
-        return is_working
-    starts, stops = stretches(is_working, data.bounds).T
+def with_unseen_endings(
+    model: Hmm, data: Sequences, is_load: Flags, resolution: float, pause: int
+) -> Flags:
+    """Slow reports often miss the drain.
+
+    Each load gets the longest ending of its kind or, if all may have missed it, the `pause`.
+    """
+    missed = 1 - DRAIN / (resolution * model.step)
+    if missed <= 0:
+        return is_load
+    starts, stops = stretches(is_load, data.bounds).T
     bodies = stops - starts
-    for began, ended in stretches(is_working & ~is_active(model, data), data.bounds):
+    for began, ended in stretches(is_load & ~is_active(model, data), data.bounds):
         if (ended - began) * model.step > LONG_PAUSE:
-            is_own = (stops > ended) & (stops < ended + 1.5 * interval)
+            is_own = (stops > ended) & (stops < ended + 1.5 * resolution)
             bodies[is_own] = began - starts[is_own]
-    endings, longer, waits = stops - starts - bodies, is_working.copy(), 0
-    limits = np.union1d(data.bounds, np.flatnonzero(is_working[1:] & ~is_working[:-1]))
+    endings, longer, waits = stops - starts - bodies, is_load.copy(), 0
+    limits = np.union1d(data.bounds, np.flatnonzero(is_load[1:] & ~is_load[:-1]))
     for start, body in zip(starts, bodies, strict=True):
-        alike = endings[are_alike(bodies, body, interval)]
+        alike = endings[are_alike(bodies, body, resolution)]
         must_wait = not alike.any() and missed ** len(alike) > RISK
         limit, waits = limits[np.searchsorted(limits, start, "right")] - 1, waits + must_wait
         longer[start : min(start + body + (pause if must_wait else alike.max()), limit)] = True
@@ -48,7 +56,7 @@ def with_unseen_endings(model: Hmm, steps: Steps, is_working: Flags, pause: int)
         log.warning(
             "reports that are %s apart could miss a last brief drain, so %d of the loads are "
             "taken to go on for %s more; record more loads, or have the plug report every 10s",
-            format_duration(interval * model.step),
+            format_duration(resolution * model.step),
             waits,
             format_duration(pause * model.step),
         )

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from streamfilter.durations import MINUTE
 from streamfilter.hmm.jit import Flags, Floats, Ints
-from streamfilter.offline.steps import Steps
 
 OTHER_KIND = 1.2  # a stay that is longer than the next shorter by this factor
 MOST_KINDS = 6
-STEADY = 0.7  # of its usual interval, which nearly all of a periodic device's are above
-TIMED = 0.03  # by what share of itself a pause may vary
+LONGEST_PAUSE = 90 * MINUTE
+TIMED = 0.01  # by what share of itself a pause may vary
 FAR_OFF, LEAST_OFF = 5, 0.04  # times the usual distance from the median; and a share of the median
 
 
@@ -19,34 +19,26 @@ def stretches(is_inside: Flags, bounds: Ints) -> Ints:
     return np.compress(is_whole, found, axis=0)
 
 
-def with_pauses(is_inside: Flags, bounds: Ints, interval: float) -> Flags:
+def with_pauses(is_inside: Flags, bounds: Ints, resolution: float, step: float) -> Flags:
     """A short break that recurs at one point, more exactly than people reload, is a pause."""
     stays, breaks = stretches(is_inside, bounds), stretches(~is_inside, bounds)
     length_at = {edge: stop - start for start, stop in stays for edge in (start, stop)}
     sides = np.array([length_at.get(edge, np.nan) for edge in breaks.flat]).reshape(-1, 2)
     bridged, lengths = is_inside.copy(), np.diff(breaks)[:, 0]
-    longest = np.diff(stays).max(initial=0)
+    longest = min(np.diff(stays).max(initial=0), LONGEST_PAUSE / step)
     for (start, stop), length, (before, after) in zip(breaks, lengths, sides, strict=True):
-        peers = lengths[are_alike(sides[:, 0], before, interval)]
-        alike = np.count_nonzero(abs(peers - length) <= TIMED * length + 2 * interval)
+        peers = lengths[are_alike(sides[:, 0], before, resolution)]
+        alike = np.count_nonzero(abs(peers - length) <= TIMED * length + 2 * resolution)
         # As of a machine that works to a schedule.
-        is_repeat = length < before and are_alike(before, after, interval)
+        is_repeat = length < before and are_alike(before, after, resolution)
         bridged[start:stop] = (
             length < longest and not is_repeat and alike >= max(2, 0.4 * len(peers))
         )
     return bridged
 
 
-def are_alike(lengths: Floats, other: float, interval: float) -> Flags:
-    return np.maximum(lengths, other) <= OTHER_KIND * np.minimum(lengths, other) + interval
-
-
-def report_interval(steps: Steps, is_inside: Flags) -> float:
-    """How often there is news in stays, in steps. A device that reports on change is up to date."""
-    spoken = np.unique(np.arange(len(is_inside))[steps.of_row])
-    silences = np.diff(spoken)[is_inside[spoken[:-1]]]
-    short, usual = np.quantile(silences, [0.1, 0.5]) if len(silences) else (1, 1)
-    return float(usual if short > STEADY * usual else short)
+def are_alike(lengths: Floats, other: float, resolution: float) -> Flags:
+    return np.maximum(lengths, other) <= OTHER_KIND * np.minimum(lengths, other) + resolution
 
 
 def kinds_by_length(lengths: Floats) -> list[Ints]:
@@ -62,4 +54,5 @@ def is_typical(lengths: Floats, resolution: float) -> Flags:
     middle = np.median(lengths)
     off = abs(lengths - middle)
     is_near: Flags = off <= max(FAR_OFF * np.median(off), LEAST_OFF * middle, 3 * resolution)
-    return is_near if np.count_nonzero(~is_near) == 1 and len(lengths) > 3 else off >= 0
+    has_mishap = np.count_nonzero(~is_near) == 1 and len(lengths) > 3
+    return is_near if has_mishap else np.ones_like(is_near)

@@ -13,18 +13,16 @@ from streamfilter.data.tables import Table
 from streamfilter.durations import SECOND
 from streamfilter.errors import UserError, at
 from streamfilter.hmm.inference import Sequences, filtered
-from streamfilter.hmm.jit import Flags
 from streamfilter.hmm.model import Hmm
 from streamfilter.learning.adjusting import MANY, adjust
-from streamfilter.learning.appliance import with_own_times, with_standby, working_state
+from streamfilter.learning.appliance import adapted, working_state
 from streamfilter.learning.baselines import normal_model
 from streamfilter.learning.choosing import Choice, choose
-from streamfilter.learning.endings import longest_pause, with_unseen_endings
 from streamfilter.learning.features import HOUR, Evidence, features_of, with_signals
 from streamfilter.learning.guessing import blank_model, with_holds
-from streamfilter.learning.loads import in_loads, with_rests_filled
 from streamfilter.learning.model_file import rounded, with_digits
 from streamfilter.learning.outliers import with_ranges
+from streamfilter.learning.reporting import with_silences_explained
 from streamfilter.learning.request import Request
 from streamfilter.learning.restaging import without_stages
 from streamfilter.learning.stages import with_stages
@@ -33,7 +31,7 @@ from streamfilter.learning.time_left import Errors
 from streamfilter.learning.unlabelled import learn_states
 from streamfilter.learning.wear import learn_wear, wear_model
 from streamfilter.offline.explain_context import span
-from streamfilter.offline.steps import Steps, arrange
+from streamfilter.offline.steps import arrange
 from streamfilter.zones import name_of
 
 log = logging.getLogger(__name__)
@@ -102,16 +100,22 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     labels = arranged.sequences.labels
     finds_loads = labels is None or (request.stages and (labels >= 0).mean() < MANY)
     working = working_state(start) if finds_loads else None
+    is_load = None
     if working is not None:
-        if (filled := with_rests_filled(start, rows)) is not rows:
-            rows = filled
+        if (
+            explained := with_silences_explained(rows, start.channels[start.sensors[0].name])
+        ) is not rows:
+            rows = explained
             arranged = arrange(start, data.rules, rows, for_learning=True, quiet=True)
-        start = with_own_times(with_standby(start, arranged, rows.entities), arranged, working)
+        start, is_load = adapted(
+            start, arranged, rows.entities, working, for_stages=state == working
+        )
     steps = arranged.sequences
     if given and state is not None:
         with at("--stages"):
-            is_load = _whole_loads(given, start, arranged, state) if state == working else None
-            stays = find_stays(start, state, data.rules, rows, arranged, is_load)
+            stays = find_stays(
+                start, state, data.rules, rows, arranged, is_load if state == working else None
+            )
             model, errors = with_stages(start, state, stays)
         model = replace(model, staged_from=with_digits(given.document(), 12))
         return _finished(model, stays.data, **_time_left(model, errors))
@@ -134,11 +138,6 @@ def fit(table: Table, options: Options, request: Request) -> dict[str, Any]:
     if choice.model.context.reads_clock and evidence.timezone == "UTC":
         log.info("the model's hours are in UTC; if the data's times are local, add --timezone")
     return _judged(choice, evidence.for_model(choice.model), request)
-
-
-def _whole_loads(given: Hmm, adapted: Hmm, steps: Steps, working: int) -> Flags:
-    is_seen = in_loads(adapted, steps, working)
-    return with_unseen_endings(adapted, steps, is_seen, longest_pause(given, working))
 
 
 def _evidence(blank: Hmm, data: Data, count: int) -> Evidence:

@@ -1,25 +1,22 @@
-"""Where an appliance's loads begin and end."""
-
-import logging
+"""Where an appliance's loads begin and end. Lengths are in steps."""
 
 import numpy as np
 
-from streamfilter.clock import now
-from streamfilter.data.source import Rows
-from streamfilter.durations import HOUR, MINUTE, SECOND
+from streamfilter.durations import MINUTE, SECOND
 from streamfilter.hmm.inference import Sequences, smoothed
-from streamfilter.hmm.jit import Flags
+from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
-from streamfilter.learning.episodes import report_interval, stretches, with_pauses
+from streamfilter.learning.episodes import stretches, with_pauses
+from streamfilter.learning.reporting import resolution_of
 from streamfilter.offline.steps import Steps
-
-log = logging.getLogger(__name__)
 
 FAINT_START, BRIEF = 10 * MINUTE, 3 * MINUTE
 TUMBLE, LONG_PAUSE = 30 * SECOND, 10 * MINUTE
 LEAST_TUMBLES = 3
-LOW = 0.02  # of the peak; standby is under this, wherever the bins are
+RELOADING = 90 * SECOND  # at least
+OUTLINE = 15  # minutes, by which a load's beginning or ending is known
+LIKENESS = 0.2  # by what share two outlines of the same thing may differ
 
 
 def plug_of(model: Hmm) -> Categorical:
@@ -33,36 +30,12 @@ def is_active(model: Hmm, data: Sequences) -> Flags:
     return np.asarray(data.values[:, 0] >= plug_of(model).edges[0])
 
 
-def with_rests_filled(model: Hmm, rows: Rows) -> Rows:
-    """If most loads come out of a silence, the plug speaks only on change, and that is no gap."""
-    hold = plug_of(model).hold
-    if rows.stamps is None or not 0 < hold < np.inf:
-        return rows
-    order = np.lexsort((rows.stamps, rows.entities))
-    stamps, power = rows.stamps[order], rows.values[order, 0]
-    is_last = np.diff(rows.entities[order], append=-1) != 0
-    silences = np.where(is_last, np.minimum(now() - stamps, 2 * HOUR), np.diff(stamps, append=0))
-    is_read = np.isfinite(power)
-    is_on = is_read & (power > LOW * power.max(where=is_read, initial=0))
-    is_rest = is_read & ~is_on & (silences > hold)
-    beginnings = stamps[is_on][abs(np.diff(stamps[is_on], prepend=-np.inf)) > HOUR]
-    wakings = np.sort((stamps + silences)[is_rest & ~is_last])
-    first, last = np.searchsorted(wakings, [beginnings - FAINT_START, beginnings], "right")
-    if 2 * np.count_nonzero(last > first) < max(len(beginnings), 1):
-        return rows
-    log.info("the plug is silent at rest, so its last reading is taken to stand; see `hold`")
-    counts = np.where(is_rest, np.ceil(silences / (hold / 2)), 1).astype(np.int64)
-    nth = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-    filled = Rows._make(None if part is None else part[order.repeat(counts)] for part in rows)
-    return filled._replace(stamps=stamps.repeat(counts) + nth * (hold // 2))
-
-
-def in_loads(model: Hmm, steps: Steps, working: int) -> Flags:
-    """For each step, whether it is between a load's first reading above standby and its last."""
+def in_loads(model: Hmm, steps: Steps, working: int) -> tuple[Flags, float]:
+    """Which steps are from a load's first reading above standby to its last; and how exactly."""
     data = steps.sequences
     is_working = model.by_group(smoothed(model, data).beliefs)[:, working] > 0.5
-    interval, is_on = report_interval(steps, is_working), is_active(model, data)
-    is_working, active = with_pauses(is_working, data.bounds, interval), np.flatnonzero(is_on)
+    resolution, is_on = resolution_of(steps, is_working, model.step), is_active(model, data)
+    active = np.flatnonzero(is_on)
     for start, stop in stretches(is_working, data.bounds):
         first, last = np.searchsorted(active, [start, stop]) - [0, 1]
         is_working[start:stop] = False
@@ -72,16 +45,46 @@ def in_loads(model: Hmm, steps: Steps, working: int) -> Flags:
             while first and active[first - 1] >= max(earliest, active[first] - BRIEF / model.step):
                 first -= 1
             load = is_on[active[first] : active[last] + 1]
-            length = _without_tumbles(load, model.step, interval)
+            length = _without_tumbles(load, model.step, resolution)
             is_working[active[first] : active[first] + length] = True
-    return is_working
+    for start, stop in _reloadings(model, data, is_working):
+        is_working[start:stop] = False
+    return with_pauses(is_working, data.bounds, resolution, model.step), resolution
 
 
-def _without_tumbles(is_on: Flags, step: float, interval: float) -> int:
+def _without_tumbles(is_on: Flags, step: float, resolution: float) -> int:
     """The length of a load. A drum that only turns now and then, against creases, has finished."""
     starts, stops = stretches(is_on, np.zeros(0, np.int64)).T
     turns, rests = (stops - starts)[1:], starts[1:] - stops[:-1]
-    brief, long = TUMBLE / step + interval, LONG_PAUSE / step + 2 * interval
+    brief, long = TUMBLE / step + resolution, LONG_PAUSE / step + 2 * resolution
     is_tumble = (turns <= brief) & (rests > np.maximum(2 * turns, brief)) & (rests < long)
     count = int(np.append(is_tumble[::-1], False).argmin())
     return int(stops[-1 - count * (count >= LEAST_TUMBLES)])
+
+
+def _reloadings(model: Hmm, data: Sequences, is_working: Flags) -> list[Ints]:
+    """The pauses that come after something like a load's ending, and before a beginning."""
+    minute = max(round(MINUTE / model.step), 1)
+    width, power = OUTLINE * minute, np.nan_to_num(data.values[:, 0]).clip(0)
+
+    def outline(first: int) -> Floats:
+        return np.asarray(np.sqrt(power[first : first + width].reshape(-1, minute).mean(axis=1)))
+
+    def is_like(first: int, known: Floats) -> bool:
+        own = outline(first)
+        return bool((abs(known - own).sum(axis=1) < LIKENESS * own.sum()).any())
+
+    loads = stretches(is_working, data.bounds)
+    loads = loads[np.diff(loads)[:, 0] >= width]
+    beginnings, endings = (np.array(list(map(outline, at))) for at in (loads - [0, width]).T)
+    pauses = stretches(is_working & (data.values[:, 0] < plug_of(model).edges[0]), data.bounds)
+    pauses, found = pauses[np.diff(pauses)[:, 0] * model.step >= RELOADING], []
+    for start, stop in loads:
+        first = start
+        for pause in pauses[(pauses[:, 0] > start) & (pauses[:, 1] <= stop - width)]:
+            began, ended = pause
+            is_late = began - width >= first
+            if is_late and is_like(began - width, endings) and is_like(ended, beginnings):
+                found.append(pause)
+                first = ended
+    return found

@@ -18,7 +18,7 @@ TRUST = 167  # a stage gives each bin or word at least half a reading in so many
 NEXT_STAGE, NEXT_BIN = 0.1, 0.08  # how much of a reading counts there too
 # So many steps are borrowed from the stages within about REACH, and so many from all.
 NEARBY, ANYWHERE, REACH = 1.0, 0.4, 5
-NEVER, RULED_OUT, USUAL = 1e-5, 0.01, 0.02  # shares of a state's steps
+NEVER, RULED_OUT, USUAL, MOST_TUMBLING = 1e-5, 0.01, 0.02, 0.75  # shares of a state's steps
 
 
 def with_states(sensor: Sensor, states: States, sources: Sequence[int] | Ints) -> Sensor:
@@ -78,9 +78,10 @@ def with_patient_aftermath(sensor: Sensor, aftermath: int, rest: int, working: I
     table = sensor.table.copy()
     after, inside = table[aftermath], table[working].max(axis=0)
     is_tumble = (after > USUAL) & (inside > after) & (table[rest] < USUAL * inside)
-    if not is_tumble.any() or (raised := inside[is_tumble].sum()) > 0.5:
+    if not is_tumble.any():
         return sensor
-    table[aftermath] = np.where(is_tumble, inside, normalised(after * ~is_tumble) * (1 - raised))
+    raised = inside * is_tumble / max(inside[is_tumble].sum() / MOST_TUMBLING, 1)
+    table[aftermath] = raised + normalised(after * ~is_tumble) * (1 - raised.sum())
     return sensor.replace(**sensor.parameters_of(table))
 
 

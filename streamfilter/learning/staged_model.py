@@ -66,8 +66,8 @@ class StagedModel:
         self._false = start.size + 2 + np.arange(len(self._twinned))
         self._stages = start.size + 2 + len(self._twinned) + np.arange(sum(lengths))
 
-    def assembled(self, share: float) -> Hmm:
-        """Each step has that share of a held report's weight."""
+    def assembled(self, shares: list[float]) -> Hmm:
+        """`shares` are of a report's weight that each step has, by sensor."""
         start, states = self._start, self._states()
         usual, *ruled = map(self._chain, start.hidden_chains, self._around.calm)
         is_ruled = np.arange(len(states)) <= self._after
@@ -79,7 +79,7 @@ class StagedModel:
         sensors = tuple(with_states(sensor, states, sources) for sensor in start.sensors)
         context = replace(start.context, rules=rules)
         model = Hmm(states, usual, sensors, start.step, context)
-        return replace(model, sensors=self._sensors(model, share))
+        return replace(model, sensors=self._sensors(model, shares))
 
     def _states(self) -> States:
         start, published = self._start, self._start.published.names
@@ -101,7 +101,7 @@ class StagedModel:
             {name: names for name, names in groups.items() if names != [name]},
         )
 
-    def _sensors(self, model: Hmm, share: float) -> tuple[Sensor, ...]:
+    def _sensors(self, model: Hmm, shares: list[float]) -> tuple[Sensor, ...]:
         before, after, *_ = self._around
         values = np.vstack([before, after, *(branch.values for branch in self._learned)])
         weights = [np.zeros((0, self._before)), np.ones((len(before), 1)), np.ones((len(after), 1))]
@@ -117,11 +117,12 @@ class StagedModel:
         trust[self._stages[self._firsts]] = FIRST_TRUST * sum(b.episodes for b in self._learned)
         sources = np.arange(model.size)
         sources[self._false] = self._stages[self._twinned]
+        inside = np.append(self._members, self._stages)
         is_stage, sensors = np.arange(model.size) > self._after, []
-        for learned in reestimate_sensors(model, values, table):
+        for learned, share in zip(reestimate_sensors(model, values, table), shares, strict=True):
             sensor = hedged(with_soft_edges(learned, is_stage), trust)
-            sensor = with_patient_aftermath(sensor, self._after, self._rest, self._members)
-            sensor = still_ruled_out(sensor, is_stage, share if sensor.hold else 1)
+            sensor = with_patient_aftermath(sensor, self._after, self._rest, inside)
+            sensor = still_ruled_out(sensor, is_stage, share)
             sensor = with_states(sensor, model.states, sources)
             sensors.append(with_faint_false_starts(sensor, self._false, self._outside))
         return tuple(sensors)

@@ -37,7 +37,8 @@ LONGEST_FALSE_START = 5 * MINUTE  # so long may one stray reading hold, from a p
 
 def with_stages(start: Hmm, state: int, stays: Stays) -> tuple[Hmm, Errors | None]:
     """Also returns, with enough stays, its errors."""
-    if len(start.published) == 1 or any(len(sensor.parameters()) == 0 for sensor in start.sensors):
+    can_learn = start.sensors and all(sensor.parameters() for sensor in start.sensors)
+    if len(start.published) == 1 or not can_learn:
         raise UserError("needs a model with another state, and with sensors that can be learned")
     learn = partial(_learned, replace(start, step=start.step * stays.ratio), state)
     errors = _held_out_errors(learn, stays, state) if len(stays.spans) >= FOLDS else None
@@ -48,15 +49,18 @@ def _learned(start: Hmm, state: int, stays: Stays, tell: int) -> Hmm:
     """`tell` is the level at which it logs."""
     inside = np.vstack([own[0].steps for own in stays.takes])
     sensors = [_refined(s, inside[:, c], stays.data.values[:, c]) for s, c in start.placed]
-    # A report that is held for several steps is still only one.
-    most = max((s.weight for s in sensors if s.hold), default=0)
-    share = 1 / max(_steps_showing(start, stays) * most, 1)
-    sensors = [s.replace(weight=s.weight * share) if s.hold else s for s in sensors]
+    shares = [_share_of_a_report(s, stays.periods.get(s.name, 0)) for s in sensors]
+    for i, share in enumerate(shares):
+        if share < 1:
+            sensors[i] = sensor = sensors[i].replace(weight=sensors[i].weight * share)
+            log.log(
+                tell, "%s reports seldom, so its weight is now %.2g", sensor.name, sensor.weight
+            )
     refined = replace(start, sensors=tuple(sensors))
     lengths, learned, doubts = stays.lengths, [], []
     kinds = kinds_by_length(lengths)
     for every in kinds:
-        kind = every[is_typical(lengths[every], max(stays.interval, 1))]
+        kind = every[is_typical(lengths[every], max(stays.resolution, 1))]
         usual, limit = np.median(lengths[kind]), min(MOST_IN_A_BRANCH, 2 * lengths[kind].min())
         count = round(min(usual * min(MOST_IN_ALL / total_length(lengths, kinds), 1), limit)) or 1
         learned.append(_branch(sensors, stays.only(kind), count))
@@ -66,13 +70,14 @@ def _learned(start: Hmm, state: int, stays: Stays, tell: int) -> Hmm:
         for odd in np.setdiff1d(every, kind):
             log.log(tell, "left out a stay of %s, as a mishap", span(start, lengths[odd]))
     around = surroundings_of(refined, state, stays.data, stays.spans)
-    return StagedModel(refined, stays.ratio, state, learned, around, doubts).assembled(share)
+    return StagedModel(refined, stays.ratio, state, learned, around, doubts).assembled(shares)
 
 
-def _steps_showing(start: Hmm, stays: Stays) -> float:
-    """One report. If they are few, an extreme shows also in the step in which the next comes."""
-    keeps_extremes = any(sensor.reduce in ("min", "max") for sensor in start.sensors)
-    return stays.interval + (keeps_extremes and stays.interval > 0.75)
+def _share_of_a_report(sensor: Sensor, period: float) -> float:
+    """Of its weight, for each step: one that is held for several is still only one."""
+    # Where they are few, an extreme shows also in the step in which the next comes.
+    steps = period + (sensor.reduce in ("min", "max") and period > 0.75)
+    return 1 / max(steps * sensor.weight, 1) if sensor.hold else 1.0
 
 
 def _branch(sensors: list[Sensor], stays: Stays, count: int) -> Branch:
@@ -102,7 +107,9 @@ def _held_out_errors(learn: Callable[[Stays, int], Hmm], stays: Stays, state: in
         _, ours, _ = countdown.steps_left(np.vstack(beliefs)[positions])
         timers = timer(np.diff(others.spans)[:, 0], gone)
         errors.append([abs(ours - left).mean(), abs(timers - left).mean()])
-        log.info("tried it on stays left out, %d of %d", fold + 1, FOLDS)
+        log.info(
+            "testing it on stays that it has not learned from: round %d of %d", fold + 1, FOLDS
+        )
     return Errors(*np.mean(errors, axis=0))
 
 
@@ -110,7 +117,7 @@ def _doubt(start: Hmm, state: int, stays: Stays) -> int:
     """For how many steps a stay may show nothing that could not be seen outside it."""
     most = min(math.ceil(LONGEST_FALSE_START / (start.step or MINUTE)), MOST_FALSE)
     # One report may be a stray, and the next may be lost.
-    counts = [math.ceil(2 * stays.interval) + 1 if start.step else 0]
+    counts = [math.ceil(2 * stays.resolution) + 1 if start.step else 0]
     for own in stays.takes:
         scores = log_likelihoods(start.sensors, own[0].steps[:most])
         is_telling = scores[:, start.group_of != state].max(axis=1) < scores.max(axis=1) - 1

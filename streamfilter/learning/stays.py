@@ -1,5 +1,6 @@
 """The stays in one state that data shows, in steps that are long enough for stages."""
 
+import logging
 import math
 from typing import NamedTuple, Self
 
@@ -11,9 +12,12 @@ from streamfilter.errors import UserError
 from streamfilter.hmm.inference import Sequences, smoothed
 from streamfilter.hmm.jit import Flags, Floats, Ints
 from streamfilter.hmm.model import Hmm
-from streamfilter.learning.episodes import report_interval, stretches
+from streamfilter.learning.episodes import stretches
 from streamfilter.learning.joining import in_joined_steps, steps_in_one
+from streamfilter.learning.reporting import period_of, resolution_of, spoken_steps
 from streamfilter.offline.steps import Steps
+
+log = logging.getLogger(__name__)
 
 MOST_TAKES, ENOUGH_TAKES = 6, 100  # of one stay, and of all
 
@@ -27,7 +31,8 @@ class Take(NamedTuple):
 
 class Stays(NamedTuple):
     ratio: int  # how many steps are joined
-    interval: float  # between reports, in joined steps
+    resolution: float  # for how many joined steps a change may go unreported
+    periods: dict[str, float]  # of each sensor that reports by the clock, in those too; or 0
     data: Sequences  # in those, each with its state as a label
     spans: Ints  # where each stay starts and stops there
     takes: list[list[Take]]  # by stay
@@ -52,7 +57,9 @@ def find_stays(
         name = start.published.names[state]
         raise UserError(f"the data has no stay in {name!r} from its beginning to its end")
     ratio = 1 if rows.stamps is None else steps_in_one(start, np.diff(stays)[:, 0], settings)
-    stays = stays[np.diff(stays)[:, 0] > ratio]
+    if brief := np.count_nonzero(is_brief := np.diff(stays)[:, 0] <= ratio):
+        log.warning("%d stays are too brief for that step, and get no stages", brief)
+    stays = stays[~is_brief]
 
     count = min(ratio, MOST_TAKES, math.ceil(ENOUGH_TAKES / len(stays)))
     takes: list[list[Take]] = [[] for _ in stays]
@@ -69,5 +76,9 @@ def find_stays(
     labels[places] = np.where(is_inside, state, shares.argmax(axis=1))
     for first, stop in spans:
         labels[first:stop] = state
-    interval = report_interval(fine, is_inside) / ratio
-    return Stays(ratio, interval, data._replace(labels=labels), spans, takes)
+    resolution = resolution_of(fine, is_inside, start.step) / ratio
+    periods = {}
+    for name, channel in start.channels.items():
+        spoken = spoken_steps(fine, np.isfinite(rows.values[:, channel.column]))
+        periods[name] = period_of(spoken, is_inside[spoken]) / ratio
+    return Stays(ratio, resolution, periods, data._replace(labels=labels), spans, takes)

@@ -107,7 +107,9 @@ def _best(shape: Hmm, lives: list[Floats]) -> tuple[Layout, float, Errors]:
                 errors = np.sqrt(left - 1) - np.sqrt(said)  # the last row is the failure
                 losses[i, j] += np.maximum(levels * errors, (levels - 1) * errors).mean()
                 misses[i, j] += abs(left - 1 - said[1]).mean()
-        log.info("tried it on entities left out, %d of %d", fold + 1, FOLDS)
+        log.info(
+            "testing it on entities that it has not learned from: round %d of %d", fold + 1, FOLDS
+        )
     i, j = divmod(int(losses.argmin()), len(WEIGHTS))
     return LAYOUTS[i], WEIGHTS[j], Errors(misses[i, j] / FOLDS, timers / FOLDS)
 

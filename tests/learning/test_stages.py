@@ -297,3 +297,22 @@ def test_a_correction_far_from_any_load_changes_no_stage():
         Model.learn(table, model=start, stages="washing", label=name) for name in (None, "label")
     )
     assert corrected.to_dict() == plain.to_dict()
+
+
+def test_only_a_sensor_that_repeats_itself_by_the_clock_loses_weight():
+    random, seconds = np.random.default_rng(0), np.arange(0, 40 * 3600, 10)
+    is_busy = (seconds + 7200) % (5 * 3600) < 3600
+    table = pd.DataFrame({"time": T0 + seconds, "fast": random.normal(is_busy * 2.0)})
+    table["slow"] = np.where(seconds % 300 == 0, random.normal(is_busy * 5.0), np.nan)
+    table["changed"] = np.where(np.diff(is_busy, prepend=True), is_busy * 5.0, np.nan)
+    sensor = {"type": "gaussian", "mean": [0, 4], "sd": [1, 1], "hold": "forever"}
+    start = {"states": ["idle", "busy"], "step": "1m", "dwell": ["4h", "1h"]}
+    start["sensors"] = dict.fromkeys(["fast", "slow", "changed"], sensor)
+    learned = Model.learn(table, model=Model(start), stages="busy").to_dict()["sensors"]
+    assert [sensor.get("weight", 1) for sensor in learned.values()] == [1, 0.2, 1]
+
+
+def test_a_start_without_sensors_is_refused(cycles):
+    start = Model({key: value for key, value in CYCLE.items() if key != "sensors"})
+    with pytest.raises(ValueError, match="sensors that can be learned"):
+        Model.learn(cycles, model=start, stages="wash", label="truth")

@@ -1,5 +1,7 @@
 """`fit --stages` beside a timer, on machines made up at random, at each rate of reports."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,7 +110,9 @@ def test_one_mishap_shifts_no_later_load(tmp_path):
     assert slow[len(slow) // 2 :].mean() < 1
 
 
-@pytest.mark.parametrize("rests", [[19, 23, 2000, 21, 18, 900], [20] * 6])
+@pytest.mark.parametrize(
+    "rests", [[19, 23, 2000, 21, 18, 900], [20] * 6, [3, 900, 5, 900, 900, 900]]
+)
 def test_loads_that_follow_each_other_are_not_one_with_pauses(tmp_path, rests):
     random = np.random.default_rng(0)
     times, watts, _ = recording(random, [wash(random) for _ in rests], 10, rests)
@@ -171,7 +175,7 @@ def test_a_flicker_before_the_last_drain_is_no_tumbling(tmp_path):
     parts = [(20, 2000), (30, 70), *[(1, 8), (1 / 6, 12)] * 4, (25, 3), (0.5, 25)]
     loads = [np.hstack([phase(random, *part) for part in parts]) for _ in range(2)]
     said = fitted(tmp_path, "dishwasher", *recording(random, loads, 10)[:2])[1]
-    assert "found 2 loads of about 80" in said
+    assert "found 2 loads of 80" in said
 
 
 def test_a_plug_that_is_silent_at_rest_can_be_fitted(tmp_path):
@@ -200,3 +204,46 @@ def test_a_preset_expects_no_longer_a_load_of_a_slower_plug(preset, seconds):
     times, watts, _ = recording(random, [hot_at_once(random)], seconds)
     _, left = watch(load_config(ROOT / f"config/{preset}.yaml").plan(None), times, watts)
     assert 30 < np.median(left[watts > 100]) / MINUTE < 90
+
+
+def test_a_drain_that_comes_later_than_the_preset_waits_is_learned(tmp_path):
+    def eco(random):
+        parts = [(8, 70), (15, 2000, 0.05), (60, 70), (12, 2000), (55, 3, 0.001), (0.8, 39)]
+        return np.hstack([phase(random, *part) for part in parts])
+
+    ours, _, late = trial(tmp_path, "dishwasher", eco, 10, taught=3)
+    assert np.median(ours) < 1
+    assert 0 < late.min() <= late.max() < 6
+
+
+def test_a_dropout_that_begins_in_a_pause_splits_no_load(tmp_path):
+    random = np.random.default_rng(0)
+    times, watts, loads = recording(random, [wash(random) for _ in range(3)], 10)
+    began = times[(times > loads[1, 0] + 30 * MINUTE) & (watts < 10)][0]
+    is_kept = (times <= began) | (times > began + 12 * MINUTE)
+    assert "found 3 loads" in fitted(tmp_path, "washer", times[is_kept], watts[is_kept])[1]
+
+
+def test_tumbles_in_every_step_are_no_beginning_with_a_turning_drum(tmp_path):
+    def load(seconds):
+        tumbles = np.tile(np.repeat([3, 150], [100, 20]), 15)
+        parts = [phase(random, 25, 150), phase(random, 15, 2000), phase(random, 60, 450)]
+        return np.hstack([*parts, np.full(seconds, 3), tumbles])
+
+    random = np.random.default_rng(0)
+    plan, _ = fitted(tmp_path, "washer", *recording(random, [load(0) for _ in range(3)], 10)[:2])
+    times, watts, loads = recording(random, list(map(load, range(0, 120, 10))), 10)
+    assert len(finishes_in(watch(plan, times, watts)[0])) == len(loads)
+
+
+def test_marks_and_an_unset_clock_change_nothing_for_a_plug_that_is_silent_at_rest(tmp_path):
+    random = np.random.default_rng(0)
+    times, watts, loads = recording(random, [wash(random) for _ in range(3)], 10)
+    plain = pd.DataFrame(dict(zip(("time", "power"), on_change(times, watts), strict=True)))
+    marks = pd.DataFrame({"time": loads[:, 0] - 1800, "_event": "online"})
+    table = pd.concat([pd.DataFrame({"time": [86400.0], "power": 0}), plain, marks])
+    table.sort_values("time").to_csv(tmp_path / "marked.csv", index=False)
+    start = ["--model", ROOT / "config/washer.yaml", "--stages", "washing"]
+    said = cli("fit", tmp_path / "marked.csv", *start, "-o", tmp_path / "model.yaml")
+    assert "found 3 loads" in said.stderr
+    assert int(re.search(r"over ([\d,]+) steps", said.stdout)[1].replace(",", "")) < 6000
