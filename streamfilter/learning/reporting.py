@@ -1,6 +1,7 @@
 """How often a device reports, and what its silences mean. Times are those of its readings."""
 
 import logging
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,17 @@ def resolution_of(steps: Steps, is_inside: Flags, step: float) -> float:
     return period_of(spoken, is_inside[spoken]) or max(shortest, 1.0)
 
 
+class _Reports(NamedTuple):
+    """By entity, and then in order of time."""
+
+    rows: Ints
+    times: Floats
+    power: Floats
+    silences: Floats  # after each
+    is_on: Flags
+    is_last: Flags  # of its entity
+
+
 def with_silences_explained(rows: Rows, plug: Channel) -> Rows:
     """Of plugs. One that reports by the clock has dropouts, and one that does not has rests."""
     read, hold = np.flatnonzero(np.isfinite(rows.values[:, plug.column])), plug.sensor.hold
@@ -56,26 +68,37 @@ def with_silences_explained(rows: Rows, plug: Channel) -> Rows:
         return rows
     read = read[np.lexsort((rows.stamps[read], rows.entities[read]))]
     times, power = rows.stamps[read], rows.values[read, plug.column]
-    is_on, is_last = power > LOW * power.max(), np.diff(rows.entities[read], append=-1) != 0
+    is_last = np.diff(rows.entities[read], append=-1) != 0
     silences = np.where(is_last, now() - times, np.diff(times, append=0))
+    reports = _Reports(read, times, power, silences, power > LOW * power.max(), is_last)
+    is_rest = ~reports.is_on & (silences > hold)
+    if hold and _mostly_wakes_from(reports, is_rest):
+        log.info("the plug is silent at rest, so its last reading is taken to stand; see `hold`")
+        sources, stamps = _repeats(reports, is_rest, hold // 2)
+        return _with_more(rows, plug, read[sources], stamps, power[sources])
+    # What it said last, perhaps in a brief pause, does not stand through a dropout.
+    period = period_of(times, reports.is_on) or np.inf
+    lost = np.flatnonzero((silences > DROPOUT * period) & ~is_last)
+    return _with_more(rows, plug, read[lost], times[lost] + 2 * period, np.nan)
 
-    is_rest = ~is_on & (silences > hold)
-    beginnings = times[is_on][abs(np.diff(times[is_on], prepend=-np.inf)) > HOUR]
-    wakings = np.sort((times + silences)[is_rest & ~is_last])
+
+def _mostly_wakes_from(reports: _Reports, is_rest: Flags) -> bool:
+    """Whether most loads begin as such a silence ends, which a gap in a recording seldom does."""
+    on = reports.times[reports.is_on]
+    beginnings = on[abs(np.diff(on, prepend=-np.inf)) > HOUR]
+    wakings = np.sort((reports.times + reports.silences)[is_rest & ~reports.is_last])
     first, last = np.searchsorted(wakings, [beginnings - WAKING, beginnings], "right")
-    if not hold or 2 * np.count_nonzero(last > first) < max(len(beginnings), 1):
-        # What it said last, perhaps in a brief pause, does not stand through a dropout.
-        period = period_of(times, is_on) or np.inf
-        lost = np.flatnonzero((silences > DROPOUT * period) & ~is_last)
-        return _with_more(rows, plug, read[lost], times[lost] + 2 * period, np.nan)
-    log.info("the plug is silent at rest, so its last reading is taken to stand; see `hold`")
-    sources, stamps = list[int](), list[float]()
+    return bool(2 * np.count_nonzero(last > first) >= max(len(beginnings), 1))
+
+
+def _repeats(reports: _Reports, is_rest: Flags, interval: float) -> tuple[Ints, Floats]:
+    """Which report is repeated, and when: going on from it, and leading up to the next."""
+    sources, stamps, times = list[int](), list[float](), reports.times
     for i in np.flatnonzero(is_rest).tolist():
-        # Repeats go on from the reading, and lead up to the next.
-        offsets = np.arange(hold // 2, min(silences[i] / 2, LONGEST_FILL), hold // 2)
-        stamps += [*(times[i] + offsets), *([] if is_last[i] else times[i + 1] - offsets)]
+        offsets = np.arange(interval, min(reports.silences[i] / 2, LONGEST_FILL), interval)
+        stamps += [*(times[i] + offsets), *([] if reports.is_last[i] else times[i + 1] - offsets)]
         sources += [i] * (len(stamps) - len(sources))
-    return _with_more(rows, plug, read[sources], np.array(stamps), power[sources])
+    return np.array(sources, np.int64), np.array(stamps)
 
 
 def _with_more(

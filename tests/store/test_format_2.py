@@ -14,7 +14,16 @@ from tests.support.stores import Kept, everything
 
 FOLDER = Path(__file__).with_name("format_2")
 CONFIG = load_config(FOLDER / "config.yaml")
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+def from_the_reading(written):
+    """The expected `until` is from the start of a step, which takes 10 seconds."""
+    for levels in written.get("until", {}).values():
+        levels.update({key: left and left - written["time"] % 10 for key, left in levels.items()})
+    return written
+
+
+EXPECTED = json.loads((FOLDER / "expected.json").read_text(), object_hook=from_the_reading)
 
 
 def test_sqlite_with_its_held_writes_and_history(tmp_path):
