@@ -37,11 +37,13 @@ def how_long():
             for machine in real_data.MACHINES
         ]
         table(("Whole loads", *OTHERS), rows)
-        error, held = real_data.remaining_life(data, folder)
+        errors, held = zip(
+            *(real_data.remaining_life(data, folder, n) for n in range(3)), strict=True
+        )
         score, false_alarms = real_data.alarms(data, folder)
         rows = [
-            ("engines: RMSE of the cycles left", f"{error:.1f}"),
-            ("engines: the interval holds", f"{held:.0%}"),
+            ("engines: RMSE of the cycles left", ", ".join(f"{error:.1f}" for error in errors)),
+            ("engines: the interval holds", ", ".join(f"{share:.0%}" for share in held)),
             ("pumps: F1", f"{score:.2f}"),
             ("pumps: false alarms", f"{false_alarms:.0%}"),
         ]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamfilter.errors import UserError
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.measurement import Channel, JsonNumber
 from streamfilter.hmm.values import LARGEST, WITH_UNIT, BadValue
@@ -17,6 +18,7 @@ _COMMA_IS_DECIMAL = re.compile(
 _POINT_IS_DECIMAL = re.compile(
     r"^\W?(?:[\d, ]+\.(?:\d\d?|\d{4,})|(?:0|\d{4,}|[\d,]+,\d{3})\.\d+|\d+(?:,\d{3}){2,})$", re.M
 )
+_ROUND_THOUSANDS, _BARE = re.compile(r"^\d+\.\d\d0$", re.M), re.compile(r"^[1-9]\d\d?$", re.M)
 _GROUPED = r"[-+]?\d{1,3}(?:[%s'’ \xa0\u202f]\d{3})+(?:%s\d*)?"
 # A spreadsheet may split a row at any of these marks, whatever the file's own separator is.
 _CELL_START = r"((?:^|[,;|\t\r\n])[ \"]*)"
@@ -59,12 +61,20 @@ class Notation:
     def learn(self, columns: Iterable[Any]) -> None:
         if self.decimal:
             return
-        text = "\n".join("\n".join(map(str, cells)) for cells in columns if isinstance(cells, list))
+        texts = ["\n".join(map(str, cells)) for cells in columns if isinstance(cells, list)]
+        text = "\n".join(texts)
         if "," in text:
             text = re.sub(r"(?<=\d) ?[^\d\s.,eE].*", "", text)  # units
             comma, point = _COMMA_IS_DECIMAL.search(text), _POINT_IS_DECIMAL.search(text)
             if bool(comma) != bool(point):
                 self.decimal = "," if comma else "."
+        elif "." in text and not _POINT_IS_DECIMAL.search(text):
+            # Whatever writes 1.250 for a fraction would not write a bare 150 beside it.
+            for column in texts:
+                if (found := _ROUND_THOUSANDS.search(column)) and _BARE.search(column):
+                    raise UserError(
+                        f"is the point in {found[0]} a decimal mark? Add --decimal . or --decimal ,"
+                    )
 
     def plain(self, cell: Any) -> Any:
         """The cell as JSON would spell it, if it is a number."""

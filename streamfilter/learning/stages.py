@@ -96,16 +96,18 @@ def _held_out_errors(learn: Callable[[Stays, int], Hmm], stays: Stays, state: in
     readings, errors = stays.data._replace(labels=None), []
     for fold in range(FOLDS):
         others = stays.only(np.flatnonzero(np.arange(len(stays.spans)) % FOLDS != fold))
-        model, own = learn(others, logging.DEBUG), stays.spans[fold::FOLDS]
-        own = own[:: len(own) // MOST_TRIED + 1]
+        model, tried = learn(others, logging.DEBUG), np.arange(fold, len(stays.spans), FOLDS)
+        own = stays.only(tried[:: len(tried) // MOST_TRIED + 1])
         beliefs = [
             filtered(model, readings.part(max(first - NEAR, 0), stop)).beliefs[first - stop :]
-            for first, stop in own
+            for first, stop in own.spans
         ]
-        positions, gone, left = scored_steps(np.diff(own)[:, 0])
+        steps = np.diff(own.spans)[:, 0]
+        positions, gone, _ = scored_steps(steps)
+        left = own.lengths.repeat(steps)[positions] - gone  # with parts of a step
         countdown = Countdown(model, model.group_of != state)
         _, ours, _ = countdown.steps_left(np.vstack(beliefs)[positions])
-        timers = timer(np.diff(others.spans)[:, 0], gone)
+        timers = timer(others.lengths, gone)
         errors.append([abs(ours - left).mean(), abs(timers - left).mean()])
         log.info(
             "testing it on stays that it has not learned from: round %d of %d", fold + 1, FOLDS

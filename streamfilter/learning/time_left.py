@@ -42,9 +42,9 @@ def scored_steps(lengths: Ints) -> tuple[Ints, Ints, Ints]:
     return positions, lengths[stay] - left, left
 
 
-def timer(past: Ints, gone: Ints) -> Floats:
+def timer(lengths: Floats | Ints, gone: Ints) -> Floats:
     """The steps left, by the median of the past lengths that are longer than the steps gone."""
-    past = np.sort(past)
+    past = np.sort(lengths)
     first = np.searchsorted(past, gone, "right").clip(max=len(past) - 1)
     middle = (first + len(past) - 1) / 2
     return np.asarray((np.interp(middle, np.arange(len(past)), past) - gone).clip(0))

@@ -120,6 +120,11 @@ sensor.air_temp,-2.25,2026-03-13T14:19:00.000Z
             "is the comma in 1,234 a decimal mark?",
             "--decimal=,",
         ),
+        (
+            "time;air_temp\n2026-03-13;980\n2026-03-14;1.250\n",
+            "is the point in 1.250 a decimal mark?",
+            "--decimal=,",
+        ),
         (ROWS, "--columns", "--columns=time,air_temp,door"),
         (CLEAN.replace("time", "when"), "--time", "--time=when"),
         (CLEAN.replace("air_temp", "air_tmp"), "no column for the sensor 'air_temp'", None),

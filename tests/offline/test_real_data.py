@@ -145,9 +145,10 @@ def test_minutes_left_are_no_worse_than_a_timer_on_whole_loads(data, tmp_path, m
     assert delay < 5
 
 
-def test_remaining_life(data, tmp_path):
-    error, held = real_data.remaining_life(data, tmp_path)
-    assert error <= 17.5
+@pytest.mark.parametrize(("third", "most"), [(0, 17.5), (1, 15)])
+def test_remaining_life(data, tmp_path, third, most):
+    error, held = real_data.remaining_life(data, tmp_path, third)
+    assert error <= most
     assert 0.7 <= held <= 0.9
 
 
