@@ -158,7 +158,7 @@ def _with_knobs(model: Hmm, knobs: Knobs) -> Hmm:
     def turned(sensor: Sensor) -> Sensor:
         if isinstance(sensor, Boolean):
             odds = sensor.table * np.column_stack([np.ones(len(group_of)), by_state()])
-            return sensor.replace(**sensor.parameters_of(normalised(odds)))
+            return sensor.with_table(normalised(odds))
         weight = min(sensor.weight * float(next(factors)), 10)
         return sensor if weight == sensor.weight else sensor.replace(weight=weight)
 

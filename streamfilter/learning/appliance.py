@@ -13,7 +13,7 @@ from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.categorical import Categorical
 from streamfilter.learning.endings import with_late_endings, with_unseen_endings
 from streamfilter.learning.episodes import stretches
-from streamfilter.learning.loads import LONG_PAUSE, in_loads, plug_of
+from streamfilter.learning.loads import LONG_PAUSE, in_loads, pauses_in, plug_of
 from streamfilter.offline.steps import Steps
 
 log = logging.getLogger(__name__)
@@ -43,11 +43,11 @@ def adapted(
     is_load, resolution = in_loads(model, steps, working)
     pausing = np.flatnonzero((model.group_of == working) & (plug_of(model).table[:, 0] > 0.5))
     waited = round(PAUSES_WAITED * model.chain.mean_stay()[pausing].max(initial=0))
-    if waited * model.step <= LONG_PAUSE:
-        return _with_own_pauses(model, data, is_load, pausing), is_load
-    is_load = with_late_endings(model, data, is_load, resolution)
+    may_drain_late = waited * model.step > LONG_PAUSE
+    if may_drain_late:
+        is_load = with_late_endings(model, data, is_load, resolution)
     patient = _with_own_pauses(model, data, is_load, pausing)
-    if for_stages:
+    if may_drain_late and for_stages:
         is_load = with_unseen_endings(model, data, is_load, resolution, waited)
     return patient, is_load
 
@@ -55,7 +55,7 @@ def adapted(
 def _with_standby(model: Hmm, steps: Steps, entities: Ints) -> Hmm:
     """The lowest bin is made to hold the level at which each plug rests after a load."""
     sensor, window = plug_of(model), max(round(HOUR / model.step), 2)
-    firsts = np.arange(len(steps.sequences.values))[steps.of_row][np.unique(entities, True)[1]]
+    firsts = steps.row_steps[np.unique(entities, True)[1]]
     plugs = np.split(steps.sequences.values[:, 0], np.sort(firsts))
     standby = max(_standby(values[~np.isnan(values)], window, sensor.edges[0]) for values in plugs)
     if standby < 0.8 * sensor.edges[0]:
@@ -78,8 +78,7 @@ def _standby(values: Floats, window: int, lowest_edge: float) -> float:
 
 def _with_own_pauses(model: Hmm, data: Sequences, is_load: Flags, pausing: Ints) -> Hmm:
     lengths = np.diff(stretches(is_load, data.bounds))[:, 0]
-    is_low = data.values[:, 0] < plug_of(model).edges[0]
-    longest = np.diff(stretches(is_load & is_low, data.bounds)).max(initial=0)
+    longest = np.diff(pauses_in(model, data, is_load)).max(initial=0)
     if len(lengths):
         log.info(
             "found %s of %s%s",

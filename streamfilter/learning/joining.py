@@ -59,10 +59,10 @@ def in_joined_steps(
     assert rows.stamps is not None
     early = rows._replace(stamps=rows.stamps - shift * start.step)
     coarse = replace(start, step=start.step * ratio)
-    data, of_row = arrange(coarse, settings, early, for_learning=True, quiet=True)
-    spoken, first_rows = np.unique(steps[fine.of_row], return_index=True)
+    joined = arrange(coarse, settings, early, for_learning=True, quiet=True)
+    spoken, first_rows = np.unique(fine.row_steps, return_index=True)
     latest = np.searchsorted(spoken, steps, "right") - 1
     row = first_rows[latest]
     into = (rows.stamps[row] // start.step - shift) % ratio + steps - spoken[latest]
-    places = np.arange(len(data.values))[of_row][row] + (into // ratio).astype(np.int64)
-    return data, places.clip(max=len(data.values) - 1)
+    places = joined.row_steps[row] + (into // ratio).astype(np.int64)
+    return joined.sequences, places.clip(max=len(joined.sequences.values) - 1)

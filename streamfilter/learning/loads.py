@@ -30,6 +30,11 @@ def is_active(model: Hmm, data: Sequences) -> Flags:
     return np.asarray(data.values[:, 0] >= plug_of(model).edges[0])
 
 
+def pauses_in(model: Hmm, data: Sequences, is_load: Flags) -> Ints:
+    """Where loads show only standby. A dropout shows nothing."""
+    return stretches(is_load & (data.values[:, 0] < plug_of(model).edges[0]), data.bounds)
+
+
 def in_loads(model: Hmm, steps: Steps, working: int) -> tuple[Flags, float]:
     """Which steps are from a load's first reading above standby to its last; and how exactly."""
     data = steps.sequences
@@ -77,7 +82,7 @@ def _reloadings(model: Hmm, data: Sequences, is_working: Flags) -> list[Ints]:
     loads = stretches(is_working, data.bounds)
     loads = loads[np.diff(loads)[:, 0] >= width]
     beginnings, endings = (np.array(list(map(outline, at))) for at in (loads - [0, width]).T)
-    pauses = stretches(is_working & (data.values[:, 0] < plug_of(model).edges[0]), data.bounds)
+    pauses = pauses_in(model, data, is_working)
     pauses, found = pauses[np.diff(pauses)[:, 0] * model.step >= RELOADING], []
     for start, stop in loads:
         first = start

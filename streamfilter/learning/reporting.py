@@ -37,7 +37,7 @@ def period_of(times: Floats | Ints, is_inside: Flags) -> float:
 
 
 def spoken_steps(steps: Steps, has_value: Flags | slice = slice(None)) -> Ints:
-    return np.unique(np.arange(len(steps.sequences.values))[steps.of_row][has_value])
+    return np.unique(steps.row_steps[has_value])
 
 
 def resolution_of(steps: Steps, is_inside: Flags, step: float) -> float:
@@ -53,9 +53,7 @@ def resolution_of(steps: Steps, is_inside: Flags, step: float) -> float:
 class _Reports(NamedTuple):
     """By entity, and then in order of time."""
 
-    rows: Ints
     times: Floats
-    power: Floats
     silences: Floats  # after each
     is_on: Flags
     is_last: Flags  # of its entity
@@ -70,7 +68,7 @@ def with_silences_explained(rows: Rows, plug: Channel) -> Rows:
     times, power = rows.stamps[read], rows.values[read, plug.column]
     is_last = np.diff(rows.entities[read], append=-1) != 0
     silences = np.where(is_last, now() - times, np.diff(times, append=0))
-    reports = _Reports(read, times, power, silences, power > LOW * power.max(), is_last)
+    reports = _Reports(times, silences, power > LOW * power.max(), is_last)
     is_rest = ~reports.is_on & (silences > hold)
     if hold and _mostly_wakes_from(reports, is_rest):
         log.info("the plug is silent at rest, so its last reading is taken to stand; see `hold`")

@@ -15,7 +15,6 @@ from streamfilter.hmm.measurement import Measurement
 from streamfilter.hmm.model import Hmm
 from streamfilter.hmm.sensors.base import Sensor
 from streamfilter.hmm.sensors.categorical import Categorical, CategoricalSpec
-from streamfilter.hmm.sensors.discrete import Discrete
 from streamfilter.hmm.sensors.gaussian import Gaussian
 from streamfilter.hmm.sensors.multigaussian import Multigaussian, MultigaussianSpec
 from streamfilter.learning.features import HOUR, Evidence
@@ -77,7 +76,7 @@ def _binned(sensor: Gaussian, values: Floats, labels: Ints, parts: int) -> Senso
 
 
 def _hedged(sensor: Sensor, counts: Floats) -> Sensor:
-    return sensor.hedged(counts) if isinstance(sensor, Discrete) else sensor
+    return sensor.hedged(counts)
 
 
 def _pooled(sensor: Sensor, counts: Floats) -> Sensor:
@@ -86,7 +85,7 @@ def _pooled(sensor: Sensor, counts: Floats) -> Sensor:
         return sensor.replace(sd=[np.sqrt(shares @ sensor.sd**2)] * len(shares))
     if isinstance(sensor, Multigaussian):
         return sensor.replace(covariance=[np.tensordot(shares, sensor.covariance, 1)] * len(shares))
-    return _hedged(sensor, counts)
+    return sensor.hedged(counts)
 
 
 def as_reading(sensor: Measurement) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def with_states(sensor: Sensor, states: States, sources: Sequence[int] | Ints) -
 
 def estimated(sensors: tuple[Sensor, ...], values: Floats, weights: Floats) -> tuple[Sensor, ...]:
     sensors = reestimate_sensors(_without_moves(sensors), values, shared(weights))
-    return tuple(hedged(sensor, np.full(weights.shape[1], float(TRUST))) for sensor in sensors)
+    return tuple(sensor.hedged(np.full(weights.shape[1], float(TRUST))) for sensor in sensors)
 
 
 def log_likelihoods(sensors: tuple[Sensor, ...], values: Floats) -> Floats:
@@ -41,10 +41,6 @@ def log_likelihoods(sensors: tuple[Sensor, ...], values: Floats) -> Floats:
 def _without_moves(sensors: tuple[Sensor, ...]) -> Hmm:
     states = sensors[0].states
     return Hmm(states, Chain(np.eye(len(states))[0], np.eye(len(states))), sensors)
-
-
-def hedged(sensor: Sensor, trust: Floats) -> Sensor:
-    return sensor.hedged(trust) if isinstance(sensor, Discrete) else sensor
 
 
 def shared(weights: Floats) -> Floats:
@@ -68,7 +64,7 @@ def with_soft_edges(sensor: Sensor, is_stage: Flags) -> Sensor:
     if not isinstance(sensor, Categorical) or sensor.words:
         return sensor
     soft = normalised(blurred(sensor.table, NEXT_BIN))
-    return sensor.replace(p=np.where(is_stage[:, None], soft, sensor.table).tolist())
+    return sensor.with_table(np.where(is_stage[:, None], soft, sensor.table))
 
 
 def with_patient_aftermath(sensor: Sensor, aftermath: int, rest: int, working: Ints) -> Sensor:
@@ -82,7 +78,7 @@ def with_patient_aftermath(sensor: Sensor, aftermath: int, rest: int, working: I
         return sensor
     raised = inside * is_tumble / max(inside[is_tumble].sum() / MOST_TUMBLING, 1)
     table[aftermath] = raised + normalised(after * ~is_tumble) * (1 - raised.sum())
-    return sensor.replace(**sensor.parameters_of(table))
+    return sensor.with_table(table)
 
 
 def with_faint_false_starts(sensor: Sensor, false: Ints, outside: Ints) -> Sensor:
@@ -91,7 +87,7 @@ def with_faint_false_starts(sensor: Sensor, false: Ints, outside: Ints) -> Senso
         return sensor
     table, most = sensor.table.copy(), sensor.table[outside].max(axis=0)
     table[false] = normalised(np.where(most < NEVER, most, table[false]))
-    return sensor.replace(**sensor.parameters_of(table))
+    return sensor.with_table(table)
 
 
 def still_ruled_out(sensor: Sensor, is_stage: Flags, share: float) -> Sensor:
@@ -100,4 +96,4 @@ def still_ruled_out(sensor: Sensor, is_stage: Flags, share: float) -> Sensor:
         return sensor
     is_ruled_out = (sensor.table < RULED_OUT) & (sensor.table > 0) & ~is_stage[:, None]
     table = np.where(is_ruled_out, (sensor.table ** (1 / share)).clip(1e-300), sensor.table)
-    return sensor.replace(**sensor.parameters_of(normalised(table)))
+    return sensor.with_table(normalised(table))

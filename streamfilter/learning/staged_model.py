@@ -21,7 +21,6 @@ from streamfilter.learning import branches
 from streamfilter.learning.branches import Branch
 from streamfilter.learning.stage_sensors import (
     TRUST,
-    hedged,
     shared,
     still_ruled_out,
     with_faint_false_starts,
@@ -120,7 +119,7 @@ class StagedModel:
         inside = np.append(self._members, self._stages)
         is_stage, sensors = np.arange(model.size) > self._after, []
         for learned, share in zip(reestimate_sensors(model, values, table), shares, strict=True):
-            sensor = hedged(with_soft_edges(learned, is_stage), trust)
+            sensor = with_soft_edges(learned, is_stage).hedged(trust)
             sensor = with_patient_aftermath(sensor, self._after, self._rest, inside)
             sensor = still_ruled_out(sensor, is_stage, share)
             sensor = with_states(sensor, model.states, sources)

@@ -63,8 +63,9 @@ def _learned(start: Hmm, state: int, stays: Stays, tell: int) -> Hmm:
         kind = every[is_typical(lengths[every], max(stays.resolution, 1))]
         usual, limit = np.median(lengths[kind]), min(MOST_IN_A_BRANCH, 2 * lengths[kind].min())
         count = round(min(usual * min(MOST_IN_ALL / total_length(lengths, kinds), 1), limit)) or 1
-        learned.append(_branch(sensors, stays.only(kind), count))
-        doubts.append(_doubt(refined, state, stays.only(kind)))
+        own = stays.only(kind)
+        learned.append(_branch(sensors, own, count))
+        doubts.append(_doubt(refined, state, own))
         taught_by = f"{len(kind)} stays" if len(kind) > 1 else "1 stay"
         log.log(tell, "%d stages, from %s of about %s", count, taught_by, span(start, usual))
         for odd in np.setdiff1d(every, kind):

@@ -12,7 +12,6 @@ from streamfilter.hmm.chain import Chain
 from streamfilter.hmm.inference import Sequences, smoothed
 from streamfilter.hmm.jit import Floats
 from streamfilter.hmm.model import Hmm
-from streamfilter.hmm.sensors.discrete import Discrete
 from streamfilter.learning.guessing import first_guesses
 from streamfilter.learning.request import Request
 
@@ -36,7 +35,7 @@ def learn_states(start: Hmm, data: Sequences, request: Request) -> Learned:
         _point_out_spare_states(model, data, beliefs)
     # A value that n steps never showed gets half a reading in n, not next to nothing.
     steps = beliefs.sum(axis=0)
-    sensors = (s.hedged(steps) if isinstance(s, Discrete) else s for s in model.sensors)
+    sensors = (sensor.hedged(steps) for sensor in model.sensors)
     return learned._replace(model=replace(model, sensors=tuple(sensors)))
 
 

@@ -30,6 +30,11 @@ class Steps(NamedTuple):
     sequences: Sequences
     of_row: Ints | slice  # each row's step; for one that does not count, the step before it
 
+    @property
+    def row_steps(self) -> Ints:
+        """`of_row`, as numbers."""
+        return np.arange(len(self.sequences.values))[self.of_row]
+
 
 class Gaps(NamedTuple):
     """Steps to leave out."""

@@ -61,6 +61,10 @@ class Sensor(Measurement, ABC):
     def describe(self, state: int) -> str:
         """What the sensor shows in a state, in words."""
 
+    def hedged(self, steps: Floats) -> Self:
+        """With some chance for any value that so many steps of each state did not show."""
+        return self
+
     def thresholds(self) -> Floats | None:
         """If it scores a number only by which of these it is between."""
         return None

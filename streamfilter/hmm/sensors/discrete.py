@@ -37,11 +37,14 @@ class Discrete(Sensor):
         _tally(outcomes, beliefs, counts)
         return self.parameters_of(shares_from(counts.T, self.table))
 
+    def with_table(self, table: Floats) -> Self:
+        return self.replace(**self.parameters_of(table))
+
     def hedged(self, steps: Floats) -> Self:
         """With at least half a reading of each possible value, given each state's steps."""
         least = np.divide(0.5, steps, out=np.zeros_like(steps), where=steps >= 1)[:, None]
         table = np.where(self.table > 0, np.maximum(self.table, least), 0.0)
-        return self.replace(**self.parameters_of(normalised(table)))
+        return self.with_table(normalised(table))
 
     def describe(self, state: int) -> str:
         shares = self.table[state]
